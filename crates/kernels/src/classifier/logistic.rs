@@ -1,0 +1,155 @@
+//! Logistic regression by L-BFGS, orthant-wise (OWL-QN) where there is an L1 penalty.
+
+use std::collections::VecDeque;
+
+use ndarray::{Array1, Zip};
+
+use super::design::{Problem, dot};
+use super::{Effort, Linear, Outcome, log_loss, probability};
+use crate::Result;
+
+const MEMORY: usize = 10;
+
+/// The weights, then the intercept.
+type Vector = Array1<f64>;
+
+pub struct Solver<'a> {
+    problem: &'a Problem<'a>,
+    point: Vector,
+    /// Each parameter's penalties. The intercept has none.
+    l1: Vector,
+    l2: Vector,
+    /// The diagonal of the loss's Hessian at the base rate. Common and rare features differ in it by thousands.
+    curvature: Vector,
+}
+
+/// A past step, and the change of gradient over it.
+struct Pair {
+    step: Vector,
+    change: Vector,
+    product: f64,
+}
+
+impl<'a> Solver<'a> {
+    pub fn new(problem: &'a Problem) -> Self {
+        let (columns, base) = (problem.design.columns(), problem.positive_share);
+        let vector =
+            |weight, intercept| Vector::from_shape_fn(columns + 1, |j| if j < columns { weight } else { intercept });
+        let mut curvature = vector(0.0, problem.samples.len() as f64);
+        for cell in problem.rows().flat_map(|(row, _)| row) {
+            curvature[cell.column as usize] += f64::from(cell.value).powi(2);
+        }
+        Self {
+            problem,
+            point: vector(0.0, (base / (1.0 - base)).ln()),
+            l1: vector(problem.options.l1_ratio, 0.0),
+            l2: vector(1.0 - problem.options.l1_ratio, 0.0),
+            curvature: curvature * (base * (1.0 - base)),
+        }
+    }
+
+    pub fn solve(&mut self, c: f64, effort: Effort) -> Result<Outcome> {
+        let (tolerance, max_iter) = if effort == Effort::Final { (1e-11, 2000) } else { (1e-6, 200) };
+        let scale =
+            (&self.curvature * c + &self.l2).mapv(|curvature| if curvature > 0.0 { 1.0 / curvature } else { 0.0 });
+        let mut pairs = VecDeque::with_capacity(MEMORY);
+        let (mut value, mut gradient) = self.evaluate(&self.point, c);
+        for iterations in 0..max_iter {
+            self.problem.control.checkpoint()?;
+            let slope = self.steepest_slope(&gradient);
+            if (&slope * &scale).dot(&slope) <= tolerance * value {
+                return Ok(Outcome { iterations, converged: true });
+            }
+            let mut direction = quasi_newton(&slope, &scale, &pairs);
+            Zip::from(&mut direction).and(&slope).and(&self.l1).and(&self.point).for_each(|step, slope, &l1, &at| {
+                if l1 > 0.0 && at == 0.0 && *step * slope >= 0.0 {
+                    *step = 0.0;
+                }
+            });
+            let found = (0..40).find_map(|halvings| {
+                let point = self.advance(&direction, 0.5f64.powi(halvings));
+                let (new_value, new_gradient) = self.evaluate(&point, c);
+                let promised = (&point - &self.point).dot(&slope).min(0.0);
+                (new_value < value + 1e-4 * promised).then_some((point, new_value, new_gradient))
+            });
+            let Some((point, new_value, new_gradient)) = found else {
+                if pairs.is_empty() {
+                    return Ok(Outcome { iterations, converged: false });
+                }
+                pairs.clear();
+                continue;
+            };
+            let (step, mut change) = (&point - &self.point, &new_gradient - &gradient);
+            // Weights held at zero are outside the problem that the curvature should describe.
+            change.zip_mut_with(&step, |change, &step| *change *= f64::from(step != 0.0));
+            let product = step.dot(&change);
+            if product > 0.0 {
+                pairs.truncate(MEMORY - 1);
+                pairs.push_front(Pair { step, change, product });
+            }
+            (self.point, value, gradient) = (point, new_value, new_gradient);
+        }
+        Ok(Outcome { iterations: max_iter, converged: false })
+    }
+
+    /// The objective, and the gradient of its smooth part.
+    fn evaluate(&self, point: &Vector, c: f64) -> (f64, Vector) {
+        let (weights, intercept) = split(point);
+        let mut gradient = vec![0.0; point.len()];
+        let mut loss = 0.0;
+        for (row, label) in self.problem.rows() {
+            let score = dot(row, weights) + intercept;
+            let error = c * (probability(score) - f64::from(label));
+            loss += log_loss(score, label);
+            row.iter().for_each(|cell| gradient[cell.column as usize] += error * f64::from(cell.value));
+            gradient[weights.len()] += error;
+        }
+        let ridge = point * &self.l2;
+        (c * loss + 0.5 * ridge.dot(point) + point.abs().dot(&self.l1), ridge + Vector::from(gradient))
+    }
+
+    /// The subgradient nearest to zero.
+    fn steepest_slope(&self, gradient: &Vector) -> Vector {
+        Zip::from(gradient).and(&self.point).and(&self.l1).map_collect(|&slope, &at, &l1| {
+            if at == 0.0 { slope - slope.clamp(-l1, l1) } else { slope + l1 * at.signum() }
+        })
+    }
+
+    /// A weight under an L1 penalty stops at zero rather than change sign.
+    fn advance(&self, direction: &Vector, length: f64) -> Vector {
+        Zip::from(&self.point).and(direction).and(&self.l1).map_collect(|&at, step, &l1| {
+            let next = at + length * step;
+            if l1 > 0.0 && at * next < 0.0 { 0.0 } else { next }
+        })
+    }
+
+    pub fn linear(&self) -> Linear {
+        let (weights, intercept) = split(&self.point);
+        Linear { weights: weights.to_vec(), intercept }
+    }
+}
+
+fn split(point: &Vector) -> (&[f64], f64) {
+    let (&intercept, weights) = point.as_slice().and_then(<[f64]>::split_last).expect("a point ends in its intercept");
+    (weights, intercept)
+}
+
+/// The two-loop recursion. `pairs` has the newest first.
+fn quasi_newton(slope: &Vector, scale: &Vector, pairs: &VecDeque<Pair>) -> Vector {
+    let mut direction = -slope;
+    let mut shares = Vec::with_capacity(pairs.len());
+    for pair in pairs {
+        let share = pair.step.dot(&direction) / pair.product;
+        direction.scaled_add(-share, &pair.change);
+        shares.push(share);
+    }
+    direction *= scale;
+    if let Some(newest) = pairs.front() {
+        direction *= newest.product / (&newest.change * scale).dot(&newest.change);
+    }
+    for (pair, share) in pairs.iter().zip(shares).rev() {
+        let correction = share - pair.change.dot(&direction) / pair.product;
+        direction.scaled_add(correction, &pair.step);
+    }
+    direction
+}

@@ -1,0 +1,66 @@
+//! Chooses `c`, and calibrates the hinge, on folds of the training samples.
+
+use rayon::prelude::*;
+
+use super::calibration::{Calibration, mean_and_spread};
+use super::design::Problem;
+use super::{Effort, Loss, MIN_PATIENTS_TO_TUNE, Solver, log_loss};
+use crate::{Result, folds};
+
+const FOLDS: usize = 4;
+/// Steps of `c` without a gain before the search ends.
+const PATIENCE: usize = 2;
+
+/// The `c` with the lowest out-of-fold log-loss, and its calibration. `None` if there is no need, or too few patients.
+pub fn cross_validate(whole: &Problem, patients: &[u32]) -> Result<Option<(f64, Calibration)>> {
+    let Problem { design, labels, options, control, .. } = *whole;
+    let patients_with = |class: bool| {
+        let mut own: Vec<_> = patients.iter().zip(labels).filter(|&(_, &label)| label == class).collect();
+        own.dedup();
+        own.len()
+    };
+    if !options.needs_folds() || patients_with(true).min(patients_with(false)) < MIN_PATIENTS_TO_TUNE {
+        return Ok(None);
+    }
+    let known: Vec<_> = labels.iter().copied().map(Some).collect();
+    let assigned = folds::assign(patients, &known, FOLDS, options.seed);
+    let split = |fold| (0..labels.len()).partition::<Vec<_>, _>(|&sample| assigned[sample] != fold);
+    let (problems, held_out): (Vec<_>, Vec<_>) = (0..FOLDS)
+        .map(split)
+        .map(|(train, test)| (Problem::new(design, labels, train, options, control), test))
+        .unzip();
+    let truth: Vec<_> = held_out.iter().flatten().map(|&sample| labels[sample]).collect();
+    let mut solvers: Vec<_> = problems.iter().map(Solver::new).collect();
+
+    let mut best = (f64::INFINITY, None);
+    let mut stale = 0;
+    for c in options.c.map_or_else(|| grid(labels.len()), |c| vec![c]) {
+        let scores = (&mut solvers, &problems, &held_out).into_par_iter().map(|(solver, problem, test)| {
+            // The same c × samples keeps a fold's weights the size of the final model's.
+            solver.solve(c * labels.len() as f64 / problem.samples.len() as f64, Effort::Trial)?;
+            Ok(design.scores(&solver.linear(), test))
+        });
+        let scores = scores.collect::<Result<Vec<_>>>()?.concat();
+        let calibration = match options.loss {
+            Loss::Hinge => Calibration::fit(&scores, &truth),
+            Loss::Logistic => Calibration::NONE,
+        };
+        let loss: f64 = scores.iter().zip(&truth).map(|(&score, &label)| log_loss(calibration.of(score), label)).sum();
+        // While the penalty still holds all scores together, a level loss says nothing of larger values.
+        let warming_up = mean_and_spread(&scores).1 < 0.25 && loss < best.0 * 1.001;
+        stale = if loss < best.0 * 0.9999 || warming_up { 0 } else { stale + 1 };
+        if loss < best.0 {
+            best = (loss, Some((c, calibration)));
+        }
+        if stale == PATIENCE {
+            break;
+        }
+    }
+    Ok(best.1)
+}
+
+/// Half-decades, from about `1 / samples` to 100.
+fn grid(samples: usize) -> Vec<f64> {
+    let lowest = (-2.0 * (samples as f64).log10()).floor() as i32;
+    (lowest..=4).map(|step| 10f64.powf(f64::from(step) / 2.0)).collect()
+}

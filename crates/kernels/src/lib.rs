@@ -1,0 +1,18 @@
+//! The maths of phenosql, on plain slices.
+//!
+//! Kernels run on the caller's rayon pool. No result depends on its size: work is cut by the data alone, and
+//! floating-point sums are reduced in a fixed order.
+
+pub mod classifier;
+mod control;
+pub mod folds;
+pub mod graph;
+pub mod icd;
+pub mod metrics;
+mod rows;
+pub mod signature;
+pub mod simulate;
+pub mod time;
+
+pub use control::{Control, Error, Result, Unlimited, in_waves};
+pub use rows::Rows;

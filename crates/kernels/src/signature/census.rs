@@ -1,0 +1,129 @@
+//! Counts every distinct edge, and chooses those that a fit keeps.
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::{MAX_WEIGHT, Options};
+use crate::graph::{Edges, Graphs};
+use crate::{Control, Error, Result, in_waves};
+
+pub struct KeptEdge {
+    pub ends: (u32, u32),
+    pub samples: usize,
+    pub sum: f64,
+    pub squares: f64,
+}
+
+pub struct Census {
+    /// Heaviest first.
+    pub kept: Vec<KeptEdge>,
+    pub edges_seen: usize,
+    pub dropped_share: f64,
+    pub known_codes: Vec<bool>,
+    pub coverage: f64,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C, packed(4))]
+struct Tally {
+    sum: f64,
+    squares: f64,
+    samples: u32,
+    patients: u32,
+    last_patient: u32,
+}
+
+/// One source's tallies, by target.
+type Tallies = HashMap<u32, Tally>;
+
+impl Census {
+    pub fn take(
+        graphs: &Graphs,
+        patients: &[u32],
+        codes: usize,
+        options: &Options,
+        control: &dyn Control,
+    ) -> Result<Self> {
+        let mut sources = vec![Tallies::default(); codes];
+        let mut reserved = 0;
+        let make = |samples: &std::ops::Range<usize>| graphs.edges(samples.clone());
+        in_waves(&graphs.chunks(), control, make, |wave| {
+            count(&wave, patients, &mut sources);
+            let bytes = sources.iter().map(Tallies::capacity).sum::<usize>() * size_of::<(u32, Tally)>();
+            control.reserve(bytes - std::mem::replace(&mut reserved, bytes))
+        })?;
+        let census = Self::choose(&sources, options);
+        control.release(reserved);
+        census
+    }
+
+    fn choose(sources: &[Tallies], options: &Options) -> Result<Self> {
+        let (kept, summaries): (Vec<_>, Vec<_>) =
+            sources.par_iter().enumerate().map(|(source, tallies)| sift(source as u32, tallies, options)).unzip();
+        let mut kept: Vec<_> = kept.into_iter().flatten().collect();
+        let all_squares: f64 = summaries.iter().sum();
+        if all_squares < MAX_WEIGHT.powi(-2) {
+            return Err(Error::Invalid(format!("every weight is zero, or under {:e}", 1.0 / MAX_WEIGHT)));
+        }
+        if kept.is_empty() {
+            return Err(Error::Invalid(format!(
+                "no edge occurs in {} patients; lower min_patients, or group the codes",
+                options.min_patients
+            )));
+        }
+        kept.par_sort_unstable_by(|a, b| b.squares.total_cmp(&a.squares).then(a.ends.cmp(&b.ends)));
+        kept.truncate(options.max_edges);
+
+        let mut known_codes = vec![false; sources.len()];
+        for code in kept.iter().flat_map(|edge| <[u32; 2]>::from(edge.ends)) {
+            known_codes[code as usize] = true;
+        }
+        let (mut known_ends, mut ends) = (0, 0);
+        for (source, tallies) in sources.iter().enumerate() {
+            for (&target, tally) in tallies {
+                let known = u64::from(known_codes[source]) + u64::from(known_codes[target as usize]);
+                known_ends += known * u64::from(tally.samples);
+                ends += 2 * u64::from(tally.samples);
+            }
+        }
+        let edges_seen = sources.iter().map(Tallies::len).sum();
+        let kept_share = kept.iter().map(|edge| edge.squares).sum::<f64>() / all_squares;
+        let dropped_share = if kept.len() == edges_seen { 0.0 } else { (1.0 - kept_share).max(0.0) };
+        Ok(Self { kept, edges_seen, dropped_share, known_codes, coverage: known_ends as f64 / ends as f64 })
+    }
+}
+
+/// Threads share out the sources, so each edge is still summed in the order of the samples.
+fn count(wave: &[Edges], patients: &[u32], sources: &mut [Tallies]) {
+    let shard = sources.len().div_ceil(4 * rayon::current_num_threads()).max(1);
+    sources.par_chunks_mut(shard).enumerate().for_each(|(number, own)| {
+        for edges in wave {
+            for fan in &edges.fans {
+                let Some(tallies) = own.get_mut((fan.source as usize).wrapping_sub(number * shard)) else { continue };
+                let patient = patients[fan.sample as usize];
+                for (target, weight) in edges.of(fan).filter(|&(_, weight)| weight > 0.0) {
+                    let tally = tallies.entry(target).or_default();
+                    tally.patients += u32::from(tally.samples == 0 || tally.last_patient != patient);
+                    tally.last_patient = patient;
+                    tally.samples += 1;
+                    tally.sum += weight;
+                    tally.squares += weight * weight;
+                }
+            }
+        }
+    });
+}
+
+/// A source's edges that enough patients have, and the sum of squares of all its edges.
+fn sift(source: u32, tallies: &Tallies, options: &Options) -> (Vec<KeptEdge>, f64) {
+    let mut sorted: Vec<_> = tallies.iter().map(|(&target, tally)| (target, tally)).collect();
+    sorted.sort_unstable_by_key(|&(target, _)| target);
+    let common = sorted.iter().filter(|(_, tally)| tally.patients as usize >= options.min_patients);
+    let kept = common.map(|&(target, tally)| KeptEdge {
+        ends: (source, target),
+        samples: tally.samples as usize,
+        sum: tally.sum,
+        squares: tally.squares,
+    });
+    (kept.collect(), sorted.iter().map(|(_, tally)| tally.squares).sum())
+}

@@ -1,0 +1,75 @@
+//! Tall matrices with one column for each signature, laid out for SIMD.
+
+use ndarray::{Array2, ArrayView2, Axis, s};
+use rayon::prelude::*;
+
+pub const LANES: usize = 8;
+pub type Lanes = [f32; LANES];
+
+/// Rows start on a vector boundary, and are padded with zeros to a whole number of vectors.
+pub struct Dense {
+    buffer: Vec<f32>,
+    start: usize,
+    rows: usize,
+    k: usize,
+}
+
+impl Dense {
+    const CACHE_LINE: usize = 64;
+
+    pub fn zeros(rows: usize, k: usize) -> Self {
+        let buffer = vec![0.0; (Self::bytes(rows, k) + Self::CACHE_LINE) / size_of::<f32>()];
+        Self { start: buffer.as_ptr().align_offset(Self::CACHE_LINE), buffer, rows, k }
+    }
+
+    pub fn bytes(rows: usize, k: usize) -> usize {
+        rows * k.div_ceil(LANES) * size_of::<Lanes>()
+    }
+
+    pub fn k(&self) -> usize {
+        self.k
+    }
+
+    /// Vectors in a row.
+    pub fn width(&self) -> usize {
+        self.k.div_ceil(LANES)
+    }
+
+    pub fn vectors(&self) -> &[Lanes] {
+        &self.buffer[self.start..].as_chunks().0[..self.rows * self.width()]
+    }
+
+    pub fn vectors_mut(&mut self) -> &mut [Lanes] {
+        let length = self.rows * self.width();
+        &mut self.buffer[self.start..].as_chunks_mut().0[..length]
+    }
+
+    pub fn row_mut(&mut self, row: usize) -> &mut [f32] {
+        let (width, k) = (self.width(), self.k);
+        &mut self.vectors_mut()[row * width..].as_flattened_mut()[..k]
+    }
+
+    pub fn view(&self) -> ArrayView2<'_, f32> {
+        ArrayView2::from_shape((self.rows, self.width() * LANES), self.vectors().as_flattened())
+            .expect("the buffer holds every row")
+            .slice_move(s![.., ..self.k])
+    }
+}
+
+/// `M'M`, in double precision.
+pub fn gram(matrix: ArrayView2<f32>) -> Array2<f64> {
+    const BLOCK: usize = 1024;
+    if matrix.nrows() <= BLOCK {
+        let block = matrix.mapv(f64::from);
+        return block.t().dot(&block).as_standard_layout().into_owned();
+    }
+    // Halving fixes the order of the sum whatever the number of threads.
+    let (top, bottom) = matrix.split_at(Axis(0), matrix.nrows() / 2);
+    let (top, bottom) = rayon::join(|| gram(top), || gram(bottom));
+    top + bottom
+}
+
+pub fn sum(vectors: &[Lanes]) -> f64 {
+    let parts = vectors.par_chunks(4096).map(|part| part.as_flattened().iter().map(|&x| f64::from(x)).sum::<f64>());
+    parts.collect::<Vec<_>>().iter().sum()
+}

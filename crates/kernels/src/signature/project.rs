@@ -1,0 +1,73 @@
+//! Coefficients of graphs on fitted signatures. A sample's depend on its own graph alone.
+
+use std::ops::Range;
+
+use fearless_simd::{Level, dispatch};
+use ndarray::Array2;
+
+use super::edge_map::EdgeMap;
+use super::simplex::{Hull, Simplex};
+use super::{Signatures, dense};
+use crate::graph::Graphs;
+use crate::{Control, Result, in_waves};
+
+pub struct Projection {
+    /// Samples × signatures.
+    pub coefficients: Array2<f64>,
+    /// For each of the graphs' codes, how many edges' ends it is.
+    pub code_uses: Vec<u64>,
+}
+
+/// `translation` gives the graphs' number for each of the signatures' codes. The graphs' codes are below `codes`.
+pub fn project(
+    graphs: &Graphs,
+    codes: usize,
+    signatures: &Signatures,
+    translation: &[Option<u32>],
+    control: &dyn Control,
+) -> Result<Projection> {
+    let k = signatures.weights.ncols();
+    control.reserve(graphs.samples() * k * size_of::<f64>())?;
+    let translate = |(position, &(source, target)): (usize, &(u32, u32))| {
+        Some((position, (translation[source as usize]?, translation[target as usize]?)))
+    };
+    let positions = EdgeMap::new(codes, signatures.edges.iter().enumerate().filter_map(translate));
+    let hull = Hull::new(&dense::gram(signatures.weights.view()));
+    let weights = signatures.weights.as_standard_layout();
+    let weights = weights.as_slice().expect("the layout is standard");
+
+    let make = |samples: &Range<usize>| {
+        let edges = graphs.edges(samples.clone())?;
+        let mut block = vec![0.0; samples.len() * k];
+        let (mut simplex, mut pull, mut found) = (Simplex::new(&hull), vec![0.0; k], Vec::new());
+        for (fans, own) in edges.by_sample(samples.clone()).zip(block.chunks_exact_mut(k)) {
+            positions.find(&edges, fans, &mut found);
+            dispatch!(Level::new(), _ => {
+                find_pull(&found, weights, &mut pull);
+                simplex.solve(&pull, own)
+            });
+        }
+        Result::<_>::Ok((block, edges))
+    };
+    let mut coefficients = Vec::with_capacity(graphs.samples() * k);
+    let mut code_uses = vec![0; codes];
+    in_waves(&graphs.chunks(), control, make, |wave| {
+        for (block, edges) in wave {
+            coefficients.extend(block);
+            edges.fans.iter().for_each(|fan| code_uses[fan.source as usize] += fan.edges.len() as u64);
+            edges.targets.iter().for_each(|&target| code_uses[target as usize] += 1);
+        }
+        Ok(())
+    })?;
+    let coefficients = Array2::from_shape_vec((graphs.samples(), k), coefficients).expect("one row for each sample");
+    Ok(Projection { coefficients, code_uses })
+}
+
+#[inline(always)]
+fn find_pull(found: &[(u32, f64)], weights: &[f32], pull: &mut [f64]) {
+    pull.fill(0.0);
+    for &(edge, weight) in found {
+        let row = &weights[edge as usize * pull.len()..][..pull.len()];
+        pull.iter_mut().zip(row).for_each(|(sum, &basis)| *sum += weight * f64::from(basis));
+    }
+}

@@ -1,0 +1,67 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::builder::RangedU64ValueParser;
+use clap::{Parser, Subcommand};
+use phenosql::datafusion::prelude::SessionContext;
+
+use super::output::Format;
+
+/// Temporal studies of health records in SQL.
+///
+/// Results go to standard output. Notices and errors go to standard error.
+#[derive(Parser)]
+#[command(
+    version,
+    arg_required_else_help = true,
+    override_usage = "phenosql -c <SQL> [OPTIONS]\n       phenosql run <FILE> [OPTIONS]"
+)]
+pub struct Options {
+    /// Run these statements, separated by semicolons
+    #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
+    pub command: Option<String>,
+
+    #[command(subcommand)]
+    pub job: Option<Job>,
+
+    /// Give $NAME a value. It is a number or a boolean if it is spelled as one, and otherwise text
+    #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = variable)]
+    pub set: Vec<(String, String)>,
+
+    /// How to print results
+    #[arg(long, global = true, value_enum, ignore_case = true, default_value_t = Format::Table)]
+    pub format: Format,
+
+    /// Threads to work on [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
+    pub threads: Option<usize>,
+
+    /// Stop with an error rather than hold more than this, such as 500M or 2G
+    #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
+    pub memory_limit: Option<usize>,
+
+    /// Print no notices
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Job {
+    /// Run the statements of a file, stopping at the first that fails
+    Run { file: PathBuf },
+}
+
+fn variable(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
+    if name.is_empty() || !name.chars().all(super::script::is_name_part) {
+        return Err("a name has only letters, digits and underscores".into());
+    }
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    let text = text.to_uppercase();
+    SessionContext::parse_capacity_limit("--memory-limit", text.trim_end_matches('B'))
+        .map_err(|_| "write it as 500M or 2G".into())
+}

@@ -1,0 +1,68 @@
+//! Prints a result.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::csv;
+use arrow::json::writer::{JsonArray, WriterBuilder};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use arrow::util::pretty::pretty_format_batches_with_options;
+use clap::ValueEnum;
+use futures::TryStreamExt;
+use phenosql::datafusion::error::Result;
+use phenosql::datafusion::execution::SendableRecordBatchStream;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    /// An array of objects, on one line for each result
+    Json,
+}
+
+/// CSV and JSON are written as they come. Nothing is written until the first rows are there.
+pub async fn print(mut batches: SendableRecordBatchStream, format: Format) -> Result<()> {
+    let first = batches.try_next().await?.unwrap_or_else(|| RecordBatch::new_empty(batches.schema()));
+    match format {
+        Format::Table => {
+            let all = [vec![first], batches.try_collect().await?].concat();
+            let table = pretty_format_batches_with_options(&all, &FormatOptions::new().with_null("NULL"))?;
+            writeln!(io::stdout(), "{table}")?;
+        }
+        Format::Csv => {
+            let (mut next, mut header) = (Some(first), true);
+            while let Some(batch) = next {
+                // Through a buffer, since Arrow's writers hide the kind of an I/O error, and a closed pipe is no failure.
+                let mut text = Vec::new();
+                csv::WriterBuilder::new().with_header(header).build(&mut text).write(&flattened(&batch)?)?;
+                io::stdout().write_all(&text)?;
+                (next, header) = (batches.try_next().await?, false);
+            }
+        }
+        Format::Json => {
+            let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(Vec::new());
+            writer.write(&first)?;
+            while let Some(batch) = batches.try_next().await? {
+                io::stdout().write_all(&std::mem::take(writer.get_mut()))?;
+                writer.write(&batch)?;
+            }
+            writer.finish()?;
+            io::stdout().write_all(&[writer.into_inner().as_slice(), b"\n"].concat())?;
+        }
+    }
+    Ok(())
+}
+
+/// CSV has no lists or structs, so they are written as the table shows them.
+fn flattened(batch: &RecordBatch) -> Result<RecordBatch> {
+    let flatten = |column: &ArrayRef| -> Result<ArrayRef> {
+        if !column.data_type().is_nested() {
+            return Ok(Arc::clone(column));
+        }
+        let formatter = ArrayFormatter::try_new(column, &FormatOptions::new())?;
+        Ok(Arc::new(StringArray::from_iter_values((0..column.len()).map(|row| formatter.value(row).to_string()))))
+    };
+    let columns = batch.columns().iter().map(flatten).collect::<Result<Vec<_>>>()?;
+    Ok(RecordBatch::try_from_iter(batch.schema_ref().fields().iter().map(|field| field.name()).zip(columns))?)
+}

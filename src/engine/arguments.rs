@@ -1,0 +1,120 @@
+//! A call's checked arguments.
+//!
+//! The getters panic on a name or a kind that the declaration lacks: that is a fault in the function, never in
+//! the query.
+
+use std::fmt;
+
+use arrow::datatypes::{DataType, IntervalUnit, SchemaRef};
+use datafusion::common::ScalarValue;
+
+use super::declaration::number;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value {
+    Duration(Duration),
+    Integer(i64),
+    Number(f64),
+    Flag(bool),
+    Choice(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Duration {
+    /// Days, or the unit of a numeric time.
+    Number(f64),
+    Interval {
+        months: i32,
+        nanoseconds: f64,
+    },
+    Unbounded,
+}
+
+impl Duration {
+    pub const NANOSECONDS_A_DAY: f64 = 86_400e9;
+
+    /// `None` if it is no duration, or is negative.
+    pub(super) fn read(given: &ScalarValue) -> Option<Self> {
+        if !matches!(given.data_type(), DataType::Interval(_) | DataType::Duration(_)) {
+            let length = number(given).filter(|&length| length >= 0.0)?;
+            return Some(if length.is_finite() { Self::Number(length) } else { Self::Unbounded });
+        }
+        let interval = given.cast_to(&DataType::Interval(IntervalUnit::MonthDayNano));
+        let Ok(ScalarValue::IntervalMonthDayNano(Some(parts))) = interval else { return None };
+        let nanoseconds = f64::from(parts.days) * Self::NANOSECONDS_A_DAY + parts.nanoseconds as f64;
+        (parts.months >= 0 && nanoseconds >= 0.0).then_some(Self::Interval { months: parts.months, nanoseconds })
+    }
+
+    pub(super) fn is_zero(self) -> bool {
+        self == Self::Number(0.0) || self == Self::Interval { months: 0, nanoseconds: 0.0 }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Duration(Duration::Number(number)) | Self::Number(number) => number.fmt(f),
+            Self::Duration(Duration::Interval { months, nanoseconds }) => {
+                write!(f, "INTERVAL '{months} months {} seconds'", nanoseconds / 1e9)
+            }
+            Self::Duration(Duration::Unbounded) => f.write_str("NULL"),
+            Self::Integer(number) => number.fmt(f),
+            Self::Flag(flag) => flag.fmt(f),
+            Self::Choice(choice) => write!(f, "'{choice}'"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Arguments {
+    pub(super) values: Vec<(&'static str, Value)>,
+    /// In the order of the node's inputs.
+    pub(super) relations: Vec<(&'static str, SchemaRef)>,
+}
+
+macro_rules! getter {
+    ($optional:ident, $certain:ident, $variant:ident, $type:ty) => {
+        pub fn $optional(&self, name: &str) -> Option<$type> {
+            self.values.iter().find(|(own, _)| *own == name).map(|&(_, value)| match value {
+                Value::$variant(value) => value as $type,
+                other => unreachable!("`{name}` is declared as {other:?}"),
+            })
+        }
+
+        pub fn $certain(&self, name: &str) -> $type {
+            self.$optional(name).unwrap_or_else(|| unreachable!("`{name}` is neither required nor has a default"))
+        }
+    };
+}
+
+impl Arguments {
+    getter!(optional_duration, duration, Duration, Duration);
+    getter!(optional_count, count, Integer, usize);
+    getter!(optional_number, number, Number, f64);
+    getter!(optional_flag, flag, Flag, bool);
+    getter!(optional_choice, choice, Choice, &'static str);
+
+    pub fn seed(&self) -> u64 {
+        self.count("seed") as u64
+    }
+
+    pub fn optional_schema(&self, relation: &str) -> Option<&SchemaRef> {
+        self.relations.iter().find(|(own, _)| *own == relation).map(|(_, schema)| schema)
+    }
+
+    pub fn schema(&self, relation: &str) -> &SchemaRef {
+        self.optional_schema(relation).unwrap_or_else(|| unreachable!("`{relation}` is not a required relation"))
+    }
+
+    pub fn column_type(&self, relation: &str, column: &str) -> Option<&DataType> {
+        self.schema(relation).column_with_name(column).map(|(_, field)| field.data_type())
+    }
+}
+
+impl fmt::Display for Arguments {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let relations = self.relations.iter().map(|(name, _)| (*name).to_owned());
+        let values = self.values.iter().map(|(name, value)| format!("{name} => {value}"));
+        f.write_str(&relations.chain(values).collect::<Vec<_>>().join(", "))
+    }
+}

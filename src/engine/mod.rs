@@ -1,0 +1,68 @@
+//! The one place that knows DataFusion's planner.
+//!
+//! A call in SQL is bound to its [`Function`] declaration, becomes a logical node and then a physical one, and runs
+//! as a [`Job`].
+
+mod aggregate;
+mod arguments;
+mod binder;
+mod call;
+mod copy;
+mod declaration;
+mod exec;
+mod failure;
+mod group_rows;
+mod input;
+mod job;
+mod lookup;
+mod notices;
+mod pushdown;
+mod query_planner;
+mod relation_planner;
+mod shape;
+mod unnest;
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionStateBuilder;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use datafusion::prelude::SessionContext;
+
+pub use aggregate::{Aggregate, Groups};
+pub use arguments::{Arguments, Duration, Value};
+pub use declaration::{Function, Kind, Parameter};
+pub(crate) use failure::fail;
+pub use failure::{Failure, Result};
+pub use input::Input;
+pub use job::Job;
+pub use notices::{Notices, plural};
+pub use query_planner::Copies;
+pub use shape::{Column, Others, Role, Shape};
+
+pub struct Library {
+    pub tables: &'static [&'static Function],
+    pub aggregates: &'static [&'static Aggregate],
+    pub scalars: &'static [fn() -> ScalarUDF],
+}
+
+pub fn install(context: &SessionContext, library: &Library, copies: Copies) {
+    let state = context.state_ref();
+    let mut state = state.write();
+    if state.table_functions().contains_key(lookup::NAME) {
+        return;
+    }
+    let notices = Arc::new(Notices::default());
+    let mut builder = SessionStateBuilder::new_from_existing(state.clone())
+        .with_session_id(state.session_id().to_owned())
+        .with_analyzer_rule(Arc::new(unnest::HideUnnestKeys))
+        .with_optimizer_rules(pushdown::adapt(state.optimizers()))
+        .with_query_planner(Arc::new(query_planner::Planner { host: Arc::clone(state.query_planner()), copies }));
+    builder.config().get_or_insert_default().set_extension(Arc::clone(&notices));
+    builder.relation_planners().get_or_insert_default().push(Arc::new(relation_planner::Planner(library.tables)));
+    let scalars = library.scalars.iter().map(|scalar| Arc::new(scalar()));
+    builder.scalar_functions().get_or_insert_default().extend(scalars);
+    let adapt = |&declared| Arc::new(AggregateUDF::from(aggregate::Adapter::new(declared, Arc::clone(&notices))));
+    builder.aggregate_functions().get_or_insert_default().extend(library.aggregates.iter().map(adapt));
+    *state = builder.build();
+    state.register_udtf(lookup::NAME, Arc::new(lookup::Lookup));
+}

@@ -1,0 +1,113 @@
+//! Which filters and projections may pass into a table function.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::error::Result;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction};
+use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Projection};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use super::Others;
+use super::call::Call;
+
+type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+
+pub fn adapt(rules: &[Rule]) -> Vec<Rule> {
+    let guard = |rule: &Rule| match rule.name() {
+        "push_down_filter" => Arc::new(GuardFilters(Arc::clone(rule))),
+        _ => Arc::clone(rule),
+    };
+    rules.iter().map(guard).chain([Arc::new(NarrowCalls) as Rule]).collect()
+}
+
+/// DataFusion's rule pushes a filter that names no column, such as `random() < 0.5`, through any extension node. It
+/// would sample a function's input where the user asked for a sample of its output.
+#[derive(Debug)]
+struct GuardFilters(Rule);
+
+impl OptimizerRule for GuardFilters {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.0.apply_order()
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        // The rule merges stacked filters and goes on without asking again, so look beneath them all.
+        let (mut beneath, mut predicates) = (&plan, Vec::new());
+        while let LogicalPlan::Filter(filter) = beneath {
+            predicates.splice(0..0, split_conjunction(&filter.predicate).into_iter().cloned());
+            beneath = &filter.input;
+        }
+        let Some(call) = Call::of(beneath) else { return self.0.rewrite(plan, config) };
+        let (pushed, kept): (Vec<_>, Vec<_>) =
+            predicates.into_iter().partition(|predicate| call.function.by_patient && chooses_patients(predicate));
+        if pushed.is_empty() {
+            return Ok(Transformed::no(plan));
+        }
+        let mut inputs = call.inputs.clone();
+        inputs[0] = filtered(inputs[0].clone(), pushed)?;
+        Ok(Transformed::yes(filtered(call.rebuilt(inputs, None)?.into_plan(), kept)?))
+    }
+}
+
+fn chooses_patients(predicate: &Expr) -> bool {
+    let columns = predicate.column_refs();
+    let reaches_out = |expr: &Expr| {
+        use Expr::{Exists, InSubquery, OuterReferenceColumn, ScalarSubquery};
+        Ok(matches!(expr, Exists(_) | InSubquery(_) | OuterReferenceColumn(..) | ScalarSubquery(_)))
+    };
+    !columns.is_empty()
+        && columns.iter().all(|column| column.name == "patient_id")
+        && !predicate.is_volatile()
+        && matches!(predicate.exists(reaches_out), Ok(false))
+}
+
+fn filtered(plan: LogicalPlan, predicates: Vec<Expr>) -> Result<LogicalPlan> {
+    match conjunction(predicates) {
+        Some(predicate) => Filter::try_new(predicate, Arc::new(plan)).map(LogicalPlan::Filter),
+        None => Ok(plan),
+    }
+}
+
+/// Tells a function which of its columns are used, so that it neither builds nor carries the others.
+#[derive(Debug)]
+struct NarrowCalls;
+
+impl OptimizerRule for NarrowCalls {
+    fn name(&self) -> &str {
+        "narrow_phenosql_calls"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::TopDown)
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        let LogicalPlan::Projection(projection) = &plan else { return Ok(Transformed::no(plan)) };
+        let Some(call) = Call::of(&projection.input) else { return Ok(Transformed::no(plan)) };
+        let used: Vec<_> = projection.expr.iter().flat_map(Expr::column_refs).map(|column| &column.name).collect();
+        let names = call.schema.fields().iter().map(|field| field.name());
+        let wanted: Vec<_> = names.filter(|name| used.contains(name)).cloned().collect();
+        // A correlated subquery can use a column that `column_refs` does not list.
+        if wanted.len() == call.schema.fields().len() || projection.expr.iter().any(Expr::contains_scalar_subquery) {
+            return Ok(Transformed::no(plan));
+        }
+        let inputs = call.inputs.iter().zip(call.shapes()).map(|(input, shape)| {
+            let mut columns = input.schema().columns();
+            columns
+                .retain(|own| wanted.contains(&own.name) || shape.columns.iter().any(|named| named.name == own.name));
+            if shape.others != Others::Carried || columns.len() == input.schema().fields().len() {
+                return Ok(input.clone());
+            }
+            let columns = columns.into_iter().map(Expr::Column).collect();
+            Projection::try_new(columns, Arc::new(input.clone())).map(LogicalPlan::Projection)
+        });
+        let narrowed = Arc::new(call.rebuilt(inputs.collect::<Result<_>>()?, Some(wanted))?.into_plan());
+        let projection = Projection::try_new_with_schema(projection.expr.clone(), narrowed, Arc::clone(plan.schema()));
+        Ok(Transformed::yes(LogicalPlan::Projection(projection?)))
+    }
+}

@@ -1,0 +1,113 @@
+//! The columns that a relation argument must have.
+
+use arrow::datatypes::{DataType, Schema};
+use datafusion::common::Column as Reference;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
+
+use super::{Result, fail};
+
+pub struct Shape {
+    pub columns: &'static [Column],
+    pub others: Others,
+}
+
+/// What becomes of the columns that a shape does not name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Others {
+    Ignored,
+    /// They go to the output, and are not read unless the query uses them.
+    Carried,
+    /// They are always read.
+    Read,
+}
+
+#[derive(Clone, Copy)]
+pub struct Column {
+    pub name: &'static str,
+    /// Another name that it may have in the input.
+    pub alias: Option<&'static str>,
+    pub role: &'static Role,
+    pub required: bool,
+}
+
+pub struct Role {
+    pub accepts: fn(&DataType) -> bool,
+    /// Completes "must be …".
+    pub expectation: &'static str,
+}
+
+impl Column {
+    pub const fn required(name: &'static str, role: &'static Role) -> Self {
+        Self { name, alias: None, role, required: true }
+    }
+
+    pub const fn optional(self) -> Self {
+        Self { required: false, ..self }
+    }
+
+    /// `owner` names the column in an error.
+    pub fn check(&self, owner: &str, found: &DataType) -> Result<()> {
+        if !(self.role.accepts)(unpacked(found)) {
+            fail!("{owner} is {found}, but must be {}", self.role.expectation);
+        }
+        Ok(())
+    }
+
+    fn position(&self, relation: &str, schema: &Schema) -> Result<Option<usize>> {
+        let tests: [&dyn Fn(&str) -> bool; 3] =
+            [&|name| name == self.name, &|name| name.trim().eq_ignore_ascii_case(self.name), &|name| {
+                self.alias.is_some_and(|alias| name.eq_ignore_ascii_case(alias))
+            }];
+        for test in tests {
+            match (0..schema.fields().len()).filter(|&at| test(schema.field(at).name())).collect::<Vec<_>>()[..] {
+                [] => {}
+                [only] => return Ok(Some(only)),
+                _ => fail!("`{relation}` has more than one column named {}; select one of them", self.name),
+            }
+        }
+        if self.required {
+            let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+            let name = self.alias.unwrap_or(self.name);
+            fail!("`{relation}` has no column {name}, only {}; name one with (SELECT … AS {name})", names.join(", "));
+        }
+        Ok(None)
+    }
+}
+
+impl Shape {
+    /// Selects the shape's columns under their own names, so that scans read no more, and functions need not search.
+    pub(super) fn select(&self, relation: &str, input: LogicalPlan) -> Result<LogicalPlan> {
+        let schema = input.schema();
+        let mut names = vec![None; schema.fields().len()];
+        for column in self.columns {
+            if let Some(at) = column.position(relation, schema.as_arrow())? {
+                names[at] = Some(column.name);
+            }
+        }
+        let selected = schema.iter().zip(names).filter_map(|((qualifier, field), name)| {
+            let column = Expr::Column(Reference::from((qualifier, field)));
+            match (name, field.data_type()) {
+                (Some(name), DataType::Dictionary(_, values)) => Some(cast(column, (**values).clone()).alias(name)),
+                (Some(name), _) => Some(column.alias(name)),
+                (None, _) => (self.others != Others::Ignored).then(|| column.alias(field.name())),
+            }
+        });
+        let selected: Vec<_> = selected.collect();
+        Ok(LogicalPlanBuilder::new(input).project(selected)?.build()?)
+    }
+
+    pub(super) fn check(&self, relation: &str, schema: &Schema) -> Result<()> {
+        self.columns.iter().try_for_each(|column| match schema.column_with_name(column.name) {
+            Some((_, field)) => column.check(&format!("column {} of `{relation}`", column.name), field.data_type()),
+            None => Ok(()),
+        })
+    }
+}
+
+/// The type of a dictionary's values, or any other type itself.
+pub(super) fn unpacked(data_type: &DataType) -> &DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => values,
+        other => other,
+    }
+}

@@ -1,0 +1,199 @@
+//! `classifier_fit`, `classifier_predict` and `classifier_weights`.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, Int64Array};
+use arrow::datatypes::{DataType, Field};
+use phenosql_kernels::Rows;
+use phenosql_kernels::classifier::{self, Feature, Loss, MIN_PATIENTS_TO_TUNE, Options, probability};
+
+use super::classifier_model::{ClassifierModel, Training};
+use crate::engine::{Arguments, Function, Job, Kind, Others, Parameter, Result, Shape, Value, fail, plural};
+use crate::relations::columns::{
+    INDEX_TIME, LABEL, PATIENT_ID, carried_fields, field, number_field, numbers, text_field, texts,
+};
+use crate::relations::coverage::{Known, MIN_COVERAGE};
+use crate::relations::features::{self, FEATURES};
+use crate::relations::labels::Population;
+use crate::relations::model::{self, MODEL};
+use crate::relations::samples::{SampleKey, key_fields};
+use crate::relations::vocabulary::Vocabulary;
+
+const FEATURES_PARAMETER: Parameter = Parameter::required("features", Kind::Relation(&FEATURES));
+const LABELS: Shape = Shape { columns: &[PATIENT_ID, INDEX_TIME.optional(), LABEL], others: Others::Ignored };
+/// All columns are read, since together they decide which of a sample's repeated rows is kept.
+const PATIENTS: Shape = Shape { columns: &[PATIENT_ID, INDEX_TIME.optional(), LABEL.optional()], others: Others::Read };
+
+pub static FIT: Function = Function {
+    name: "classifier_fit",
+    parameters: &[
+        FEATURES_PARAMETER,
+        Parameter::required("labels", Kind::Relation(&LABELS)),
+        Parameter::with_default("loss", Kind::Choice(&["hinge", "logistic"]), Value::Choice("hinge")),
+        Parameter::optional("c", Kind::Number(1e-9, 1e9)),
+        Parameter::with_default("l1_ratio", Kind::Number(0.0, 1.0), Value::Number(0.0)),
+        Parameter::with_default("standardize", Kind::Flag, Value::Flag(true)).named_only(),
+        Parameter::SEED.named_only(),
+    ],
+    by_patient: false,
+    plan: |arguments| SampleKey::joining(arguments, "features", "labels").map(|_| model::fields()),
+    run: fit,
+};
+
+pub static PREDICT: Function = Function {
+    name: "classifier_predict",
+    parameters: &[FEATURES_PARAMETER, MODEL, Parameter::optional("patients", Kind::Relation(&PATIENTS)), MIN_COVERAGE],
+    by_patient: false,
+    plan: prediction_fields,
+    run: predict,
+};
+
+pub static WEIGHTS: Function = Function {
+    name: "classifier_weights",
+    parameters: &[MODEL],
+    by_patient: false,
+    plan: |_| Ok(vec![text_field("feature"), number_field("weight")]),
+    run: |job| {
+        let ClassifierModel { names, linear, .. } = ClassifierModel::read(job.input("model"))?;
+        let all: Vec<_> =
+            [("(intercept)", linear.intercept)].into_iter().chain(names.names().zip(linear.weights)).collect();
+        job.emit(all.len(), |name, rows| match name {
+            "feature" => Ok(texts(all[rows].iter().map(|own| own.0))),
+            _ => Ok(numbers(all[rows].iter().map(|own| own.1))),
+        })
+    },
+};
+
+fn fit(job: &Job) -> Result<()> {
+    let arguments = &job.arguments;
+    let options = Options {
+        loss: if arguments.choice("loss") == "hinge" { Loss::Hinge } else { Loss::Logistic },
+        c: arguments.optional_number("c"),
+        l1_ratio: arguments.number("l1_ratio"),
+        standardize: arguments.flag("standardize"),
+        seed: arguments.seed(),
+    };
+    let training = read_training(job)?;
+    let Training { features, names, labels, patients } = &training;
+    let fit = classifier::fit(features, names.len(), labels, patients, &options, job)?;
+    job.count("iterations", fit.iterations);
+    if options.needs_folds() && !fit.cross_validated {
+        job.notify(&format!(
+            "a class has fewer than {MIN_PATIENTS_TO_TUNE} patients, too few to tune or calibrate on folds; c is {}, and \
+             the probabilities are not to be trusted",
+            fit.c
+        ));
+    }
+    if !fit.converged {
+        job.notify(&format!(
+            "stopped after {} without converging; a lower c converges sooner",
+            plural(fit.iterations, "iteration")
+        ));
+    }
+    super::classifier_model::table(&training, &options, &fit).send(job)
+}
+
+/// The labelled samples, with or without features. Nothing is taken from any other sample, not even a feature's name.
+fn read_training(job: &Job) -> Result<Training> {
+    let key = SampleKey::joining(&job.arguments, "features", "labels")?;
+    let population = Population::read(job.input("labels"), &key)?;
+    let labelled: Vec<_> =
+        population.labels()?.into_iter().enumerate().filter_map(|(at, label)| Some((at, label?))).collect();
+    if labelled.is_empty() {
+        fail!("`labels` is empty, or has only nulls, so there is nothing to fit");
+    }
+    if let unlabelled @ 1.. = population.samples.len() - labelled.len() {
+        job.notify(&format!("left out {} with a null label", plural(unlabelled, "sample")));
+    }
+    let given = features::read(job.input("features"), &key)?;
+    let found = population.samples.translate(&given.samples);
+    let row = |sample: usize| found[sample].map_or(&[][..], |own| &given.rows[own as usize]);
+
+    let mut used = vec![false; given.codes.len()];
+    labelled.iter().flat_map(|&(sample, _)| row(sample)).for_each(|feature| used[feature.column as usize] = true);
+    let names = given.codes.subset(&used);
+    if names.len() == 0 {
+        let reason =
+            if given.samples.is_empty() { "`features` is empty" } else { "no labelled sample is in `features`" };
+        fail!(
+            "{reason}, so there is nothing to fit; check that patient_id, and any index_time, match those of `labels`"
+        );
+    }
+    let translation = given.codes.translate(&names);
+    Ok(Training {
+        features: labelled.iter().map(|&(sample, _)| known(row(sample), &translation)).collect::<Rows<_>>(),
+        labels: labelled.iter().map(|&(_, label)| label).collect(),
+        patients: labelled.iter().map(|&(sample, _)| population.samples.patients[sample]).collect(),
+        names,
+    })
+}
+
+/// The features that have a translation, under it. A zero is the same as no row.
+fn known<'a>(row: &'a [Feature], translation: &'a [Option<u32>]) -> impl Iterator<Item = Feature> + 'a {
+    let nonzero = row.iter().filter(|feature| feature.value != 0.0);
+    nonzero.filter_map(|feature| Some(Feature { column: translation[feature.column as usize]?, ..*feature }))
+}
+
+fn prediction_key(arguments: &Arguments) -> Result<SampleKey> {
+    match arguments.optional_schema("patients") {
+        Some(_) => SampleKey::joining(arguments, "features", "patients"),
+        None => SampleKey::of(arguments.schema("features")),
+    }
+}
+
+fn prediction_fields(arguments: &Arguments) -> Result<Vec<Field>> {
+    prediction_key(arguments)?;
+    let own = ["score", "probability", "predicted", "n_features"];
+    let types = [DataType::Float64, DataType::Float64, DataType::Boolean, DataType::Int64];
+    let mut fields = key_fields(arguments.optional_schema("patients").unwrap_or(arguments.schema("features")));
+    fields.extend(own.into_iter().zip(types).map(|(name, data_type)| field(name, data_type)));
+    if let Some(patients) = arguments.optional_schema("patients") {
+        let taken: Vec<_> = fields.iter().map(|own| own.name().as_str()).collect();
+        fields.extend(carried_fields(patients, &taken));
+    }
+    Ok(fields)
+}
+
+fn predict(job: &Job) -> Result<()> {
+    let model = ClassifierModel::read(job.input("model"))?;
+    let key = prediction_key(&job.arguments)?;
+    let population = job.optional_input("patients").map(|patients| Population::read(patients, &key)).transpose()?;
+    // Labels only pass through, but a metric would be computed from whichever of two contradictory ones was kept.
+    population.as_ref().map(Population::labels).transpose()?;
+    let given = features::read(job.input("features"), &key)?;
+    let rows: Vec<&[Feature]> = match &population {
+        Some(population) => {
+            let found = population.samples.translate(&given.samples);
+            found.into_iter().map(|own| own.map_or(&[][..], |own| &given.rows[own as usize])).collect()
+        }
+        None => given.rows.iter().collect(),
+    };
+    if let bare @ 1.. = rows.iter().filter(|row| row.is_empty()).count() {
+        job.notify(&format!("samples with no features, scored by the intercept alone: {bare} of {}", rows.len()));
+    }
+    check_coverage(job, &model, &given.codes, &rows)?;
+
+    let translation = given.codes.translate(&model.names);
+    let scores: Vec<_> = rows.iter().map(|row| model.linear.score(known(row, &translation))).collect();
+    let carried = population.map(|population| population.one_row_each(job)).transpose()?;
+    job.emit(rows.len(), |name, range| {
+        let scores = scores[range.clone()].iter().copied();
+        Ok(match (name, &carried) {
+            ("score", _) => numbers(scores),
+            ("probability", _) => numbers(scores.map(probability)),
+            ("predicted", _) => Arc::new(scores.map(|score| score > 0.0).collect::<BooleanArray>()),
+            ("n_features", _) => {
+                let counts = rows[range].iter().map(|row| known(row, &translation).count() as i64);
+                Arc::new(Int64Array::from_iter_values(counts)) as ArrayRef
+            }
+            (_, Some(patients)) => patients[name].slice(range.start, range.len()),
+            (key, None) => given.samples.column(key, range.map(|sample| sample as u32))?,
+        })
+    })
+}
+
+fn check_coverage(job: &Job, model: &ClassifierModel, names: &Vocabulary, rows: &[&[Feature]]) -> Result<()> {
+    let mut uses = vec![0; names.len()];
+    rows.iter().copied().flatten().for_each(|feature| uses[feature.column as usize] += u64::from(feature.value != 0.0));
+    Known { codes: &model.names, coverage: model.coverage, noun: "feature" }.check(job, names, &uses)
+}

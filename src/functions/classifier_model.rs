@@ -1,0 +1,79 @@
+//! The rows of a classifier model.
+//!
+//! | part | key | numbers |
+//! |---|---|---|
+//! | `weight` | a feature | its weight, in log-odds for one of its own units |
+//! | `intercept` | | the log-odds of a sample with no features |
+
+use phenosql_kernels::Rows;
+use phenosql_kernels::classifier::{Feature, Fit, Linear, Loss, Options};
+
+use crate::engine::{Input, Result};
+use crate::relations::model::{Model, damaged};
+use crate::relations::vocabulary::Vocabulary;
+
+const KIND: &str = "classifier";
+
+pub struct Training {
+    pub names: Vocabulary,
+    pub features: Rows<Feature>,
+    pub labels: Vec<bool>,
+    pub patients: Vec<u32>,
+}
+
+impl Training {
+    /// The share of a new sample's features that the model can expect to know: those that one sample alone has
+    /// would have been unknown without it.
+    fn coverage(&self) -> f64 {
+        let mut samples = vec![0; self.names.len()];
+        self.features.items().iter().for_each(|feature| samples[feature.column as usize] += 1);
+        1.0 - samples.iter().filter(|&&count| count == 1).count() as f64 / self.features.items().len().max(1) as f64
+    }
+}
+
+pub struct ClassifierModel {
+    pub names: Vocabulary,
+    pub linear: Linear,
+    pub coverage: f64,
+}
+
+impl ClassifierModel {
+    pub fn read(input: Input) -> Result<Self> {
+        let model = Model::read_kind(input, KIND)?;
+        let rows = model.part("weight", 1)?;
+        let [intercept] = model.part("intercept", 1)? else { return Err(damaged("intercept")) };
+        Ok(Self {
+            names: Vocabulary::new(rows.iter().map(|row| &row.key)),
+            linear: Linear {
+                weights: rows.iter().map(|row| row.numbers[0]).collect(),
+                intercept: intercept.numbers[0],
+            },
+            coverage: model.info("coverage")?,
+        })
+    }
+}
+
+pub fn table(training: &Training, options: &Options, fit: &Fit) -> Model {
+    let mut table = Model::new(KIND);
+    table.describe(&[
+        ("loss", &if options.loss == Loss::Hinge { "hinge" } else { "logistic" }),
+        ("c", &fit.c),
+        ("c_tuned", &(options.c.is_none() && fit.cross_validated)),
+        ("l1_ratio", &options.l1_ratio),
+        ("standardize", &options.standardize),
+        ("seed", &options.seed),
+        ("samples", &training.labels.len()),
+        ("patients", &training.patients.chunk_by(|a, b| a == b).count()),
+        ("positives", &training.labels.iter().filter(|&&label| label).count()),
+        ("features", &training.names.len()),
+        ("nonzeros", &fit.linear.weights.iter().filter(|&&weight| weight != 0.0).count()),
+        ("coverage", &training.coverage()),
+        ("calibration_slope", &fit.calibration_slope),
+        ("iterations", &fit.iterations),
+        ("converged", &fit.converged),
+        ("log_likelihood", &fit.log_likelihood),
+    ]);
+    table.add("intercept", "", "", [fit.linear.intercept]);
+    training.names.names().zip(&fit.linear.weights).for_each(|(name, &weight)| table.add("weight", name, "", [weight]));
+    table
+}

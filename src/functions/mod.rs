@@ -1,0 +1,45 @@
+//! The SQL functions: each is a declaration, and a call of a kernel.
+
+mod assign_folds;
+mod classifier;
+mod classifier_model;
+mod event_counts;
+mod icd_category;
+mod metrics;
+mod model_info;
+mod observation_window;
+mod read_meds;
+mod signature;
+mod signature_model;
+mod simulate_ehr;
+mod temporal_graph;
+
+use crate::engine::Library;
+
+pub static ALL: Library = Library {
+    tables: &[
+        &read_meds::READ_MEDS,
+        &simulate_ehr::SIMULATE_EHR,
+        &observation_window::OBSERVATION_WINDOW,
+        &assign_folds::ASSIGN_FOLDS,
+        &temporal_graph::TEMPORAL_GRAPH,
+        &signature::EMBED,
+        &signature::FIT,
+        &signature::TRANSFORM,
+        &signature::EDGES,
+        &event_counts::EVENT_COUNTS,
+        &classifier::FIT,
+        &classifier::PREDICT,
+        &classifier::WEIGHTS,
+        &model_info::MODEL_INFO,
+    ],
+    aggregates: &[
+        &temporal_graph::TEMPORAL_GRAPH_AGG,
+        &metrics::ROC_AUC,
+        &metrics::ROC_AUC_CI,
+        &metrics::AVERAGE_PRECISION,
+        &metrics::BRIER_SCORE,
+        &metrics::CONFUSION,
+    ],
+    scalars: &[icd_category::udf],
+};

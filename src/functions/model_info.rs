@@ -1,0 +1,21 @@
+//! `model_info`.
+
+use crate::engine::Function;
+use crate::relations::columns::{text_field, texts};
+use crate::relations::model::{FORMAT_VERSION, MODEL, Model};
+
+pub static MODEL_INFO: Function = Function {
+    name: "model_info",
+    parameters: &[MODEL],
+    by_patient: false,
+    plan: |_| Ok(vec![text_field("key"), text_field("value")]),
+    run: |job| {
+        let (model, version) = (Model::read(job.input("model"))?, FORMAT_VERSION.to_string());
+        let mut facts = vec![("kind", &model.kind), ("format_version", &version)];
+        facts.extend(model.part("info", 0)?.iter().map(|row| (row.key.as_str(), &row.text)));
+        job.emit(facts.len(), |name, rows| match name {
+            "key" => Ok(texts(facts[rows].iter().map(|fact| fact.0))),
+            _ => Ok(texts(facts[rows].iter().map(|fact| fact.1))),
+        })
+    },
+};

@@ -1,0 +1,91 @@
+//! The rows of a signature model.
+//!
+//! | part | key | text | numbers |
+//! |---|---|---|---|
+//! | `code` | a known code | | |
+//! | `edge` | source | target | its weight in each signature |
+//! | `share`, `patients` | | | each signature's usage |
+
+use ndarray::Array2;
+use phenosql_kernels::signature::{Fit, Options, Signatures, Usage};
+
+use crate::engine::{Input, Result};
+use crate::relations::graph::SampleGraphs;
+use crate::relations::model::{Model, damaged};
+use crate::relations::vocabulary::Vocabulary;
+
+pub const MAX_K: usize = 1024;
+const KIND: &str = "signature";
+
+pub struct SignatureModel {
+    pub codes: Vocabulary,
+    pub signatures: Signatures,
+    pub usage: Vec<Usage>,
+    pub coverage: f64,
+}
+
+impl SignatureModel {
+    /// Keeps the known codes alone, as a saved model does.
+    pub fn fitted(codes: &Vocabulary, fit: Fit) -> Self {
+        let known = codes.subset(&fit.known_codes);
+        let translation = codes.translate(&known);
+        let renumber = |code: u32| translation[code as usize].expect("a kept edge's codes are known");
+        let edges = fit.signatures.edges.iter().map(|&(source, target)| (renumber(source), renumber(target))).collect();
+        Self {
+            codes: known,
+            signatures: Signatures { edges, ..fit.signatures },
+            usage: fit.usage,
+            coverage: fit.coverage,
+        }
+    }
+
+    pub fn read(input: Input) -> Result<Self> {
+        let model = Model::read_kind(input, KIND)?;
+        let k = Some(model.info("k")?).filter(|k| (1..=MAX_K).contains(k)).ok_or_else(|| damaged("k"))?;
+        let codes = Vocabulary::new(model.part("code", 0)?.iter().map(|row| &row.key));
+        let (rows, index) = (model.part("edge", k)?, codes.index());
+        let number = |code: &str| index.get(code).copied().ok_or_else(|| damaged("code"));
+        let signatures = Signatures {
+            edges: rows.iter().map(|row| Ok((number(&row.key)?, number(&row.text)?))).collect::<Result<_>>()?,
+            weights: Array2::from_shape_fn((rows.len(), k), |(edge, own)| rows[edge].numbers[own] as f32),
+        };
+        let ([shares], [patients]) = (model.part("share", k)?, model.part("patients", k)?) else {
+            return Err(damaged("share"));
+        };
+        let usage = shares.numbers.iter().zip(&patients.numbers).map(|(&share, &patients)| Usage { share, patients });
+        Ok(Self { usage: usage.collect(), coverage: model.info("coverage")?, signatures, codes: codes.clone() })
+    }
+}
+
+pub fn table(input: &SampleGraphs, options: &Options, fit: Fit) -> Model {
+    let mut table = Model::new(KIND);
+    table.describe(&[
+        ("k", &options.k),
+        ("lambda", &options.sparsity),
+        ("sparsity", &options.sparsity),
+        ("min_patients", &options.min_patients),
+        ("max_edges", &options.max_edges),
+        ("max_iter", &options.max_iter),
+        ("tol", &options.tol),
+        ("seed", &options.seed),
+        ("samples", &input.samples.len()),
+        ("patients", &input.samples.patient_count()),
+        ("codes", &fit.known_codes.iter().filter(|&&known| known).count()),
+        ("coverage", &fit.coverage),
+        ("edges_seen", &fit.edges_seen),
+        ("edges", &fit.edges_kept),
+        ("dropped_share", &fit.dropped_share),
+        ("nonzeros", &fit.signatures.weights.iter().filter(|&&weight| weight > 0.0).count()),
+        ("iterations", &fit.iterations),
+        ("converged", &fit.converged),
+        ("relative_error", &fit.relative_error),
+    ]);
+    let SignatureModel { codes, signatures, usage, .. } = SignatureModel::fitted(&input.codes, fit);
+    table.add("share", "", "", usage.iter().map(|own| own.share));
+    table.add("patients", "", "", usage.iter().map(|own| own.patients));
+    codes.names().for_each(|code| table.add("code", code, "", []));
+    for (&(source, target), weights) in signatures.edges.iter().zip(signatures.weights.rows()) {
+        table.add("edge", codes.name(source), codes.name(target), weights.iter().map(|&weight| weight.into()));
+    }
+    table
+}

@@ -1,0 +1,127 @@
+//! `temporal_graph` and `temporal_graph_agg`.
+
+use std::iter::repeat_n;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float64Array, ListArray, RecordBatch, StructArray};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::datatypes::{DataType, Field, Fields};
+use phenosql_kernels::graph::{Decay, Edges, Event, Fan, Graphs, Ties};
+use phenosql_kernels::{Rows, in_waves};
+
+use crate::engine::{Aggregate, Arguments, Function, Groups, Input, Job, Kind, Parameter, Result, Value, fail};
+use crate::relations::clock::Clock;
+use crate::relations::columns::{number_field, text_field};
+use crate::relations::events::{self, CODE_COLUMN, EVENTS, TIME_COLUMN};
+use crate::relations::graph::{self, SampleGraphs};
+use crate::relations::samples::key_fields;
+use crate::relations::vocabulary::{Interner, Vocabulary};
+
+const R: Parameter = Parameter::required("r", Kind::Scale);
+const DELTA: Parameter = Parameter::required("delta", Kind::Span);
+const TIES: Parameter =
+    Parameter::with_default("ties", Kind::Choice(&["split", "both", "none"]), Value::Choice("split"));
+
+pub static TEMPORAL_GRAPH: Function = Function {
+    name: "temporal_graph",
+    parameters: &[Parameter::required("events", Kind::Relation(&EVENTS)), R, DELTA, TIES],
+    by_patient: true,
+    plan: |arguments| {
+        decay(arguments, events::clock(arguments.schema("events"))?)?;
+        Ok([key_fields(arguments.schema("events")), edge_fields()].concat())
+    },
+    run,
+};
+
+pub static TEMPORAL_GRAPH_AGG: Aggregate = Aggregate {
+    name: "temporal_graph_agg",
+    columns: &[CODE_COLUMN, TIME_COLUMN],
+    constants: &[R, DELTA, TIES],
+    returns: || DataType::new_list(DataType::Struct(edge_fields().into()), true),
+    finish,
+};
+
+/// Reads a graph argument. One that comes straight from `temporal_graph` is kept as its events, which are smaller.
+pub fn read_graphs(input: Input) -> Result<SampleGraphs> {
+    input.take_over(&TEMPORAL_GRAPH, from_events)?.map_or_else(|| graph::read(input), Ok)
+}
+
+fn edge_fields() -> Vec<Field> {
+    vec![text_field("source"), text_field("target"), number_field("weight")]
+}
+
+fn decay(arguments: &Arguments, clock: Clock) -> Result<Decay> {
+    let ties = match arguments.choice("ties") {
+        "both" => Ties::Both,
+        "none" => Ties::None,
+        _ => Ties::Split,
+    };
+    let ticks = |name| clock.ticks(name, arguments.duration(name));
+    Ok(Decay { axis: clock.axis(), r: ticks("r")?, delta: ticks("delta")?, ties })
+}
+
+fn from_events(job: &Job) -> Result<SampleGraphs> {
+    let decay = decay(&job.arguments, events::clock(job.arguments.schema("events"))?)?;
+    let histories = events::read(job.input("events"))?;
+    Ok(SampleGraphs {
+        samples: histories.samples,
+        codes: histories.codes,
+        graphs: Graphs::of_events(histories.rows, decay),
+    })
+}
+
+fn run(job: &Job) -> Result<()> {
+    let all = from_events(job)?;
+    let make = |samples: &Range<usize>| batches(job, &all, all.graphs.edges(samples.clone())?);
+    in_waves(&all.graphs.chunks(), job, make, |wave| job.send(wave.into_iter().flatten()))
+}
+
+fn batches(job: &Job, all: &SampleGraphs, edges: Edges) -> Result<Vec<RecordBatch>> {
+    let Edges { fans, targets, weights } = edges;
+    let weights = Float64Array::from(weights);
+    let same_batch = |a: &Fan, b: &Fan| a.edges.start / (8 * Job::BATCH_ROWS) == b.edges.start / (8 * Job::BATCH_ROWS);
+    let batch = |fans: &[Fan]| {
+        let rows = fans[0].edges.start..fans[fans.len() - 1].edges.end;
+        job.batch(rows.len(), |name| match name {
+            "source" => all.codes.column(each_edge(fans, |fan| fan.source)),
+            "target" => all.codes.column(targets[rows.clone()].iter().copied()),
+            "weight" => Ok(Arc::new(weights.slice(rows.start, rows.len()))),
+            key => all.samples.column(key, each_edge(fans, |fan| fan.sample)),
+        })
+    };
+    fans.chunk_by(same_batch).map(batch).collect()
+}
+
+fn each_edge(fans: &[Fan], value: impl Fn(&Fan) -> u32) -> Vec<u32> {
+    let mut values = Vec::with_capacity(fans.iter().map(|fan| fan.edges.len()).sum());
+    fans.iter().for_each(|fan| values.extend(repeat_n(value(fan), fan.edges.len())));
+    values
+}
+
+fn finish(arguments: &Arguments, groups: &Groups) -> Result<ArrayRef> {
+    let (codes, times) = (&groups.columns[0], &groups.columns[1]);
+    let clock = Clock::of_checked(times.data_type());
+    let decay = decay(arguments, clock)?;
+    let mut interner = Interner::default();
+    let mut events = events::from_columns(times, codes, clock, &mut interner)?;
+    clock.refuse_date_digits("time", events.iter().map(|event| event.time))?;
+    let (keys, ranks) = Interner::merge(vec![interner]);
+    events.iter_mut().for_each(|event| *event = Event { code: ranks[0][event.code as usize], ..*event });
+
+    let graphs = Graphs::of_events(Rows::from_bounds(groups.bounds.clone(), events), decay);
+    let edges = graphs.edges(0..graphs.samples())?;
+    if i32::try_from(edges.targets.len()).is_err() {
+        fail!("the groups have more edges than a list can hold; use temporal_graph");
+    }
+    let lengths = edges.by_sample(0..graphs.samples()).map(|fans| fans.iter().map(|fan| fan.edges.len()).sum());
+    let offsets = OffsetBuffer::from_lengths(lengths);
+    let codes = Vocabulary::from_keys(&keys);
+    let (sources, targets) = (codes.column(each_edge(&edges.fans, |fan| fan.source))?, codes.column(edges.targets)?);
+    let fields = Fields::from(edge_fields());
+    let items =
+        StructArray::new(fields.clone(), vec![sources, targets, Arc::new(Float64Array::from(edges.weights))], None);
+    let nulls: NullBuffer = groups.ranges().map(|rows| !rows.is_empty()).collect();
+    let item = Arc::new(Field::new_list_field(DataType::Struct(fields), true));
+    Ok(Arc::new(ListArray::new(item, offsets, Arc::new(items), Some(nulls))))
+}

@@ -1,0 +1,50 @@
+//! Temporal studies of health records in SQL, as an extension of Apache DataFusion.
+//!
+//! [`session`] builds a ready context, and [`register`] adds the functions to your own.
+//!
+//! ```
+//! # #[tokio::main]
+//! # async fn main() -> phenosql::datafusion::error::Result<()> {
+//! let graphs = phenosql::session().sql("SELECT * FROM temporal_graph(simulate_ehr(10), 30, 90)").await?;
+//! assert!(graphs.count().await? > 0);
+//! # Ok(())
+//! # }
+//! ```
+
+mod engine;
+mod functions;
+mod relations;
+mod sources;
+
+use std::sync::Arc;
+
+pub use datafusion;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::prelude::{SessionConfig, SessionContext};
+
+/// Adds the functions, and the planner fixes that they need, to a context. A second call changes nothing.
+///
+/// The context keeps its tables, settings and query planner, but not statements prepared before the call.
+/// Functions use as many threads as the context has target partitions.
+pub fn register(context: &SessionContext) {
+    engine::install(context, &functions::ALL, engine::Copies::AsTheyAre);
+}
+
+/// A context with the functions, in which a `COPY` that fails leaves the previous output as it was.
+pub fn session() -> SessionContext {
+    session_with(SessionConfig::new(), Arc::default())
+}
+
+/// As [`session`], with your own settings and resources.
+pub fn session_with(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionContext {
+    let context = SessionContext::new_with_config_rt(config.with_information_schema(true), runtime);
+    engine::install(&context, &functions::ALL, engine::Copies::Staged);
+    context
+}
+
+/// Sends a context's notices, such as counts of skipped rows, to `listener` instead of standard error.
+/// Registers the functions if need be.
+pub fn on_notice(context: &SessionContext, listener: impl Fn(&str) + Send + Sync + 'static) {
+    register(context);
+    engine::Notices::of(&context.copied_config()).send_to(listener);
+}

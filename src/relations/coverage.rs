@@ -1,0 +1,42 @@
+//! What a model does about codes that it has never seen.
+
+use super::vocabulary::Vocabulary;
+use crate::engine::{Job, Kind, Parameter, Result, Value, fail, plural};
+
+pub const MIN_COVERAGE: Parameter =
+    Parameter::with_default("min_coverage", Kind::Number(0.0, 1.0), Value::Number(0.5)).named_only();
+
+pub struct Known<'a> {
+    pub codes: &'a Vocabulary,
+    /// The share of the training input that they covered.
+    pub coverage: f64,
+    pub noun: &'static str,
+}
+
+impl Known<'_> {
+    /// Counts the unknown codes, and refuses an input that has too many. `uses` says how often it has each code.
+    pub fn check(&self, job: &Job, input: &Vocabulary, uses: &[u64]) -> Result<()> {
+        let (noun, translation) = (self.noun, input.translate(self.codes));
+        let unknown = || (0..input.len()).filter(|&code| translation[code].is_none() && uses[code] > 0);
+        let Some(commonest) = unknown().rev().max_by_key(|&code| uses[code]) else { return Ok(()) };
+        let coverage = 1.0 - unknown().map(|code| uses[code]).sum::<u64>() as f64 / uses.iter().sum::<u64>() as f64;
+        let ratio = job.arguments.number("min_coverage");
+        if ratio > 0.0 && (coverage < ratio * self.coverage || coverage == 0.0) {
+            fail!(
+                "the model knows {:.1}% of this input, against {:.1}% in training, so its {noun}s are probably from \
+                 another vocabulary (it has '{}', the model has '{}'); map them, or lower min_coverage",
+                100.0 * coverage,
+                100.0 * self.coverage,
+                input.name(commonest as u32),
+                self.codes.names().next().unwrap_or_default(),
+            );
+        }
+        job.count("unseen_codes", unknown().count());
+        let count = plural(unknown().count(), noun);
+        job.notify(&format!(
+            "ignored {count} that the model does not know ({:.2}% of the input)",
+            100.0 * (1.0 - coverage)
+        ));
+        Ok(())
+    }
+}

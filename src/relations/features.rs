@@ -1,0 +1,63 @@
+//! The features relation: `patient_id, feature, weight`.
+
+use arrow::datatypes::{Field, Schema};
+use phenosql_kernels::classifier::{Feature, MAX_VALUE};
+
+use super::columns::{CODE, INDEX_TIME, NUMBER, PATIENT_ID, number_field, read_numbers, show, text_field};
+use super::gather::{Gathered, Item, gather};
+use super::samples::{SampleKey, key_fields};
+use crate::engine::{Column, Input, Others, Result, Shape, fail, plural};
+
+pub const FEATURES: Shape = Shape {
+    columns: &[
+        PATIENT_ID,
+        INDEX_TIME.optional(),
+        Column::required("feature", &CODE),
+        Column::required("weight", &NUMBER),
+    ],
+    others: Others::Ignored,
+};
+
+impl Item for Feature {
+    const COLUMNS: &[&str] = &["feature", "weight"];
+
+    fn renumber(self, ranks: &[u32]) -> Self {
+        Self { column: ranks[self.column as usize], ..self }
+    }
+}
+
+/// The output columns of a function that makes features for the samples of `input`.
+pub fn fields(input: &Schema) -> Vec<Field> {
+    [key_fields(input), vec![text_field("feature"), number_field("weight")]].concat()
+}
+
+/// Each sample's features, in order of name. Rows for the same feature add up.
+pub fn read(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
+    let job = input.job;
+    let mut features = gather(input, key, |batch, names| {
+        let values = read_numbers(&batch["weight"])?;
+        if let Some(row) = values.iter().position(|value| !(-MAX_VALUE..=MAX_VALUE).contains(value)) {
+            let [patient, feature, weight] = ["patient_id", "feature", "weight"].map(|name| show(&batch[name], row));
+            fail!(
+                "feature '{feature}' of patient {patient} is {weight}; a weight must be a number within ±{MAX_VALUE:e}"
+            );
+        }
+        Ok(names
+            .codes(&batch["feature"])?
+            .into_iter()
+            .zip(&values)
+            .map(|(column, &value)| Feature { column, value })
+            .collect())
+    })?;
+    let given = features.rows.items().len();
+    features.rows.for_each_row(|own| own.sort_unstable_by_key(|feature| (feature.column, feature.value.to_bits())));
+    features.rows.merge_neighbours(|kept, feature| {
+        let same = kept.column == feature.column;
+        kept.value += if same { feature.value } else { 0.0 };
+        same
+    });
+    if let repeats @ 1.. = given - features.rows.items().len() {
+        job.notify(&format!("{} repeated a sample's feature; their weights were added up", plural(repeats, "row")));
+    }
+    Ok(features)
+}

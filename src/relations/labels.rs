@@ -1,0 +1,82 @@
+//! Relations that list samples: a cohort, `labels` or `patients`.
+
+use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use arrow::compute::{SortOptions, take_record_batch};
+use arrow::row::{RowConverter, SortField};
+
+use super::columns::{complete_rows, present, read_numbers};
+use super::samples::{KEY_COLUMNS, SampleKey, Samples};
+use crate::engine::{Input, Job, Result, fail, plural};
+
+pub struct Population {
+    /// The rows that have an id, and an index time if the relation has that column.
+    pub rows: RecordBatch,
+    pub samples: Samples,
+    pub sample_of_row: Vec<u32>,
+}
+
+impl Population {
+    pub fn read(input: Input, key: &SampleKey) -> Result<Self> {
+        let (job, relation, required) = (input.job, input.name, present(&input.schema(), &KEY_COLUMNS));
+        let (rows, skipped) = complete_rows(input.collect()?, &required)?;
+        job.report_skipped(relation, skipped, &required);
+        let (samples, sample_of_row) = key.group(&rows)?;
+        Ok(Self { rows, samples, sample_of_row })
+    }
+
+    /// Each sample's label, if one of its rows has one.
+    pub fn labels(&self) -> Result<Vec<Option<bool>>> {
+        let mut labels = vec![None; self.samples.len()];
+        let Some(column) = self.rows.column_by_name("label") else { return Ok(labels) };
+        for (&sample, label) in self.sample_of_row.iter().zip(read_classes("label", column)?) {
+            if let Some(label) = label
+                && labels[sample as usize].replace(label) == Some(!label)
+            {
+                fail!(
+                    "{} is labelled both true and false; keep one label for it",
+                    self.samples.describe(sample as usize)
+                );
+            }
+        }
+        Ok(labels)
+    }
+
+    /// One row for each sample, in their order. Of rows that differ, it is the one that sorts first.
+    pub fn one_row_each(&self, job: &Job) -> Result<RecordBatch> {
+        let mut chosen = vec![0; self.samples.len()];
+        self.sample_of_row.iter().zip(0..).for_each(|(&sample, row)| chosen[sample as usize] = row);
+        if chosen.len() < self.rows.num_rows() {
+            let values_first = SortOptions { descending: false, nulls_first: false };
+            let field = |column: &ArrayRef| SortField::new_with_options(column.data_type().clone(), values_first);
+            let keys = RowConverter::new(self.rows.columns().iter().map(field).collect())?
+                .convert_columns(self.rows.columns())?;
+            let mut differing = vec![false; chosen.len()];
+            for (row, &sample) in self.sample_of_row.iter().enumerate() {
+                let best = &mut chosen[sample as usize];
+                let order = keys.row(row).cmp(&keys.row(*best as usize));
+                differing[sample as usize] |= order.is_ne();
+                *best = if order.is_lt() { row as u32 } else { *best };
+            }
+            if let count @ 1.. = differing.into_iter().filter(|&differs| differs).count() {
+                job.notify(&format!("kept one row each for {} whose rows differ", plural(count, "sample")));
+            }
+        }
+        Ok(take_record_batch(&self.rows, &UInt32Array::from(chosen))?)
+    }
+}
+
+/// Boolean, 0/1 or -1/1. Both 0 and -1 in one column would be a third class.
+pub fn read_classes(name: &str, column: &dyn Array) -> Result<Vec<Option<bool>>> {
+    let (values, nulls) = (read_numbers(column)?, column.logical_nulls());
+    let mut negative = None;
+    let class = |(row, &value): (usize, &f64)| match value {
+        _ if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => Ok(None),
+        1.0 => Ok(Some(true)),
+        0.0 | -1.0 if *negative.get_or_insert(value) == value => Ok(Some(false)),
+        0.0 | -1.0 => fail!("{name} has both 0 and -1; use one of them for the negative class, and NULL for no label"),
+        _ => fail!(
+            "{name} has the value {value}, but must be boolean, 0/1 or -1/1; compare it, as in ({name} = {value})"
+        ),
+    };
+    values.iter().enumerate().map(class).collect()
+}

@@ -1,0 +1,13 @@
+//! Arrow columns to kernel types, and back.
+
+pub mod clock;
+pub mod columns;
+pub mod coverage;
+pub mod events;
+pub mod features;
+mod gather;
+pub mod graph;
+pub mod labels;
+pub mod model;
+pub mod samples;
+pub mod vocabulary;

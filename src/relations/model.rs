@@ -1,0 +1,190 @@
+//! A model as a table, in one layout for every kind.
+//!
+//! Each row has the model's `kind` and format `version`, the `part` that it belongs to, a `key`, a `text` and a list
+//! of `numbers`. The rows of part `info` are what `model_info` shows. One row, the `seal`, holds the count and the
+//! checksum of the others, so a model with rows lost, repeated or edited is refused.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Float64Array, Int32Array, ListArray, RecordBatch};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, Field, Float64Type};
+use phenosql_kernels::Control;
+use twox_hash::XxHash64;
+
+use super::columns::{NUMBER, TEXT, convert, field, read_numbers, read_texts, text_field, texts};
+use crate::engine::{Column, Failure, Input, Job, Kind, Others, Parameter, Result, Role, Shape, fail};
+
+pub const FORMAT_VERSION: i32 = 1;
+
+const NUMBERS: Role = Role {
+    accepts: |found| matches!(found, DataType::List(item) | DataType::LargeList(item) if item.data_type().is_numeric()),
+    expectation: "a list of numbers; keep models in Parquet",
+};
+const SHAPE: Shape = Shape {
+    columns: &[
+        Column::required("kind", &TEXT),
+        Column::required("version", &NUMBER),
+        Column::required("part", &TEXT),
+        Column::required("key", &TEXT),
+        Column::required("text", &TEXT),
+        Column::required("numbers", &NUMBERS),
+    ],
+    others: Others::Ignored,
+};
+pub const MODEL: Parameter = Parameter::required("model", Kind::Relation(&SHAPE));
+
+pub fn fields() -> Vec<Field> {
+    let numbers = field("numbers", DataType::new_list(DataType::Float64, true));
+    vec![
+        text_field("kind"),
+        field("version", DataType::Int32),
+        text_field("part"),
+        text_field("key"),
+        text_field("text"),
+        numbers,
+    ]
+}
+
+pub struct Row {
+    pub part: String,
+    pub key: String,
+    pub text: String,
+    pub numbers: Vec<f64>,
+}
+
+pub struct Model {
+    pub kind: String,
+    rows: Vec<Row>,
+}
+
+impl Model {
+    pub fn new(kind: &str) -> Self {
+        Self { kind: kind.to_owned(), rows: Vec::new() }
+    }
+
+    pub fn add(&mut self, part: &str, key: &str, text: &str, numbers: impl IntoIterator<Item = f64>) {
+        let [part, key, text] = [part, key, text].map(str::to_owned);
+        self.rows.push(Row { part, key, text, numbers: numbers.into_iter().collect() });
+    }
+
+    pub fn describe(&mut self, facts: &[(&str, &dyn Display)]) {
+        facts.iter().for_each(|(key, value)| self.add("info", key, &value.to_string(), []));
+    }
+
+    pub fn send(mut self, job: &Job) -> Result<()> {
+        let (checksum, count) = (self.checksum(), self.rows.len() as f64);
+        self.add("seal", "", &checksum, [count]);
+        job.emit(self.rows.len(), |name, range| {
+            let rows = &self.rows[range];
+            Ok(match name {
+                "kind" => texts(rows.iter().map(|_| &self.kind)),
+                "version" => Arc::new(Int32Array::from_value(FORMAT_VERSION, rows.len())),
+                "part" => texts(rows.iter().map(|row| &row.part)),
+                "key" => texts(rows.iter().map(|row| &row.key)),
+                "text" => texts(rows.iter().map(|row| &row.text)),
+                _ => lists(rows),
+            })
+        })
+    }
+
+    /// Reads a whole model of any kind. Its rows are then in order of part, key and text.
+    pub fn read(input: Input) -> Result<Self> {
+        let job = input.job;
+        let mut model = Self::new("");
+        input.for_each(|batch| model.append(&batch, job))?;
+        if model.rows.is_empty() {
+            fail!("the model has no rows");
+        }
+        let seals: Vec<_> = model.rows.extract_if(.., |row| row.part == "seal").collect();
+        let found = model.rows.len() as f64;
+        match &seals[..] {
+            [] => fail!("the model has rows missing; use all the rows that the fit gave"),
+            [seal] => match seal.numbers[..] {
+                [count] if found < count => {
+                    fail!("the model has rows missing: it has {} of {}", found + 1.0, count + 1.0)
+                }
+                [count] if found == count && seal.text == model.checksum() => {}
+                _ => fail!("the model is damaged: its rows are not those that the fit gave"),
+            },
+            _ => fail!("the model has repeated rows, or is several models in one table or folder"),
+        }
+        model.rows.sort_unstable_by(|a, b| (&a.part, &a.key, &a.text).cmp(&(&b.part, &b.key, &b.text)));
+        Ok(model)
+    }
+
+    pub fn read_kind(input: Input, kind: &str) -> Result<Self> {
+        let model = Self::read(input)?;
+        if model.kind != kind {
+            fail!("this is a {} model, not a {kind} model; pass one from {kind}_fit", model.kind);
+        }
+        Ok(model)
+    }
+
+    fn append(&mut self, batch: &RecordBatch, job: &Job) -> Result<()> {
+        let [kinds, parts, keys, words] = ["kind", "part", "key", "text"].map(|name| read_texts(&batch[name]));
+        let (kinds, parts, keys, words) = (kinds?, parts?, keys?, words?);
+        let versions = read_numbers(&batch["version"])?;
+        let lists = convert(&batch["numbers"], &DataType::new_list(DataType::Float64, true))?;
+        let lists = lists.as_list::<i32>();
+        let numbers = lists.values().as_primitive::<Float64Type>().values();
+        job.reserve(batch.num_rows() * size_of::<Row>() + lists.offsets().lengths().sum::<usize>() * size_of::<f64>())?;
+        for (row, ends) in lists.offsets().windows(2).enumerate() {
+            if versions[row] != f64::from(FORMAT_VERSION) {
+                let (version, newer) = (versions[row], versions[row] > f64::from(FORMAT_VERSION));
+                let advice = if newer { "it is from a newer phenosql, so upgrade" } else { "it is damaged" };
+                fail!("the model has format version {version}, and this build reads {FORMAT_VERSION}: {advice}");
+            }
+            if self.rows.is_empty() {
+                kinds.value(row).clone_into(&mut self.kind);
+            } else if self.kind != kinds.value(row) {
+                fail!("the model mixes rows of different kinds of model");
+            }
+            let own = &numbers[ends[0] as usize..ends[1] as usize];
+            self.add(parts.value(row), keys.value(row), words.value(row), own.iter().copied());
+        }
+        Ok(())
+    }
+
+    /// The sum of the rows' hashes, which does not depend on their order.
+    fn checksum(&self) -> String {
+        let mut bytes = Vec::new();
+        let hashes = self.rows.iter().map(|row| {
+            bytes.clear();
+            for text in [&self.kind, &row.part, &row.key, &row.text] {
+                bytes.extend((text.len() as u64).to_le_bytes());
+                bytes.extend(text.as_bytes());
+            }
+            bytes.extend(row.numbers.iter().flat_map(|number| number.to_le_bytes()));
+            XxHash64::oneshot(0, &bytes)
+        });
+        format!("{:016x}", hashes.fold(0, u64::wrapping_add))
+    }
+
+    /// The rows of one part of a model that was read, each of which has `numbers` numbers.
+    pub fn part(&self, name: &str, numbers: usize) -> Result<&[Row]> {
+        let start = self.rows.partition_point(|row| row.part.as_str() < name);
+        let rows = &self.rows[start..self.rows.partition_point(|row| row.part.as_str() <= name)];
+        if rows.iter().any(|row| row.numbers.len() != numbers) {
+            return Err(damaged(name));
+        }
+        Ok(rows)
+    }
+
+    pub fn info<T: FromStr>(&self, key: &str) -> Result<T> {
+        let row = self.part("info", 0)?.iter().find(|row| row.key == key);
+        row.and_then(|row| row.text.parse().ok()).ok_or_else(|| damaged(key))
+    }
+}
+
+pub fn damaged(what: &str) -> Failure {
+    Failure::Invalid(format!("the model is damaged: its `{what}` is missing or malformed"))
+}
+
+fn lists(rows: &[Row]) -> ArrayRef {
+    let offsets = OffsetBuffer::from_lengths(rows.iter().map(|row| row.numbers.len()));
+    let numbers = Float64Array::from(rows.iter().map(|row| row.numbers.as_slice()).collect::<Vec<_>>().concat());
+    Arc::new(ListArray::new(Arc::new(Field::new_list_field(DataType::Float64, true)), offsets, Arc::new(numbers), None))
+}
