@@ -4,13 +4,14 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::common::ScalarValue;
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::function::{AccumulatorArgs, AggregateFunctionSimplification, StateFieldsArgs};
+use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
-use datafusion::logical_expr::{Accumulator, AggregateUDFImpl, GroupsAccumulator, Signature, Volatility};
+use datafusion::logical_expr::{Accumulator, AggregateUDFImpl, Expr, GroupsAccumulator, Signature, Volatility};
 use datafusion::physical_expr::expressions::Literal;
 
 use super::group_rows::{GroupRows, Skipped};
@@ -26,6 +27,34 @@ pub struct Aggregate {
     pub returns: fn() -> DataType,
     /// One value for each group.
     pub finish: fn(&Arguments, &Groups) -> Result<ArrayRef>,
+}
+
+impl Aggregate {
+    /// `literals` has the value of each argument that is a constant.
+    fn bind(&self, literals: &[Option<&ScalarValue>]) -> Result<Arguments> {
+        let mut arguments = Arguments::default();
+        for (at, parameter) in (self.columns.len()..).zip(self.constants) {
+            let value = match literals.get(at) {
+                None => parameter.default,
+                Some(Some(literal)) => parameter.accept(literal)?,
+                Some(None) => fail!("`{}` must be a constant: {}", parameter.name, parameter.kind),
+            };
+            arguments.values.extend(value.map(|value| (parameter.name, value)));
+        }
+        Ok(arguments)
+    }
+
+    /// Meets any fault in the constants, by finishing no groups.
+    fn rehearse(&self, given: &[Expr], context: &SimplifyContext) -> Result<()> {
+        // Constant folding, or a prepared statement's values, may be yet to come.
+        if given[self.columns.len()..].iter().any(|expr| expr.as_literal().is_none() && !expr.any_column_refs()) {
+            return Ok(());
+        }
+        let arguments = self.bind(&given.iter().map(Expr::as_literal).collect::<Vec<_>>())?;
+        let empty = |expr| Ok(new_empty_array(unpacked(&context.get_data_type(expr)?)));
+        let columns = given[..self.columns.len()].iter().map(empty).collect::<Result<_>>()?;
+        (self.finish)(&arguments, &Groups { bounds: vec![0], columns }).map(drop)
+    }
 }
 
 /// Group `i` is rows `bounds[i]..bounds[i + 1]` of the columns.
@@ -74,19 +103,12 @@ impl Adapter {
     }
 
     fn rows(&self, given: &AccumulatorArgs) -> Result<GroupRows> {
-        let Aggregate { columns, constants, .. } = self.declared;
+        let Aggregate { columns, .. } = self.declared;
         if given.is_distinct {
             fail!("DISTINCT is not supported; use SELECT DISTINCT in a subquery");
         }
-        let mut arguments = Arguments::default();
-        for (at, parameter) in constants.iter().enumerate() {
-            let value = match given.exprs.get(columns.len() + at).map(|expr| expr.downcast_ref::<Literal>()) {
-                None => parameter.default,
-                Some(Some(literal)) => parameter.accept(literal.value())?,
-                Some(None) => fail!("`{}` must be a constant: {}", parameter.name, parameter.kind),
-            };
-            arguments.values.extend(value.map(|value| (parameter.name, value)));
-        }
+        let literals: Vec<_> = given.exprs.iter().map(|expr| expr.downcast_ref().map(Literal::value)).collect();
+        let arguments = self.declared.bind(&literals)?;
         let fields = columns
             .iter()
             .zip(given.expr_fields)
@@ -134,6 +156,15 @@ impl AggregateUDFImpl for Adapter {
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
         AggregateOrderSensitivity::Insensitive
+    }
+
+    /// Simplifies nothing, but is the only hook that sees the constants before the query runs.
+    fn simplify(&self) -> Option<AggregateFunctionSimplification> {
+        let declared = self.declared;
+        (!declared.constants.is_empty()).then_some(Box::new(move |call, context| {
+            declared.rehearse(&call.params.args, context).map_err(|failure| failure.in_planning(declared.name))?;
+            Ok(Expr::AggregateFunction(call))
+        }))
     }
 
     fn default_value(&self, _: &DataType) -> Result<ScalarValue, DataFusionError> {

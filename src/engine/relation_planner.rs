@@ -34,7 +34,9 @@ impl RelationPlanner for Planner {
                 } else {
                     binder::bind(function, std::mem::take(&mut given.args), context)
                 };
-                (call.map_err(|failure| failure.in_planning(function.name))?.into_plan(), alias.take())
+                let plan = call.map_err(|failure| failure.in_planning(function.name))?.into_plan();
+                // Without a table name, its columns could not be joined to a table's columns of the same name.
+                (plan, alias.take().or(Some(alias_named(Ident::new(function.name)))))
             }
             TableFactor::Table { name, args: None, alias, .. }
                 if let Some(path) = only_part(name).filter(|part| part.quote_style == Some('\'')) =>
@@ -43,8 +45,7 @@ impl RelationPlanner for Planner {
                 (scan.map_err(|failure| failure.in_planning("FROM"))?, alias.take())
             }
             TableFactor::Table { alias, .. } | TableFactor::Derived { alias, .. } => {
-                let name = Ident { quote_style: HANDED_BACK, ..Ident::new("") };
-                let alias = alias.replace(TableAlias { explicit: true, name, columns: Vec::new(), at: None });
+                let alias = alias.replace(alias_named(Ident { quote_style: HANDED_BACK, ..Ident::new("") }));
                 // The enclosing query's GROUP BY is planned from these keys, before any analyzer rule runs.
                 (unnest::hide_keys(context.plan(relation)?)?, alias)
             }
@@ -63,4 +64,8 @@ impl Planner {
 
 fn only_part(name: &ObjectName) -> Option<&Ident> {
     if let [part] = name.0.as_slice() { part.as_ident() } else { None }
+}
+
+fn alias_named(name: Ident) -> TableAlias {
+    TableAlias { explicit: true, name, columns: Vec::new(), at: None }
 }

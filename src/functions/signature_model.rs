@@ -3,10 +3,11 @@
 //! | part | key | text | numbers |
 //! |---|---|---|---|
 //! | `code` | a known code | | |
-//! | `edge` | source | target | its weight in each signature |
+//! | `edge` | source | target | pairs of a signature's number, from 0, and the edge's weight in it |
 //! | `share`, `patients` | | | each signature's usage |
 
 use ndarray::Array2;
+use phenosql_kernels::Control;
 use phenosql_kernels::signature::{Fit, Options, Signatures, Usage};
 
 use crate::engine::{Input, Result};
@@ -40,15 +41,21 @@ impl SignatureModel {
     }
 
     pub fn read(input: Input) -> Result<Self> {
+        let job = input.job;
         let model = Model::read_kind(input, KIND)?;
         let k = Some(model.info("k")?).filter(|k| (1..=MAX_K).contains(k)).ok_or_else(|| damaged("k"))?;
         let codes = Vocabulary::new(model.part("code", 0)?.iter().map(|row| &row.key));
-        let (rows, index) = (model.part("edge", k)?, codes.index());
+        let (rows, index) = (model.ragged_part("edge"), codes.index());
         let number = |code: &str| index.get(code).copied().ok_or_else(|| damaged("code"));
-        let signatures = Signatures {
-            edges: rows.iter().map(|row| Ok((number(&row.key)?, number(&row.text)?))).collect::<Result<_>>()?,
-            weights: Array2::from_shape_fn((rows.len(), k), |(edge, own)| rows[edge].numbers[own] as f32),
-        };
+        let edges = rows.iter().map(|row| Ok((number(&row.key)?, number(&row.text)?))).collect::<Result<_>>()?;
+        job.reserve(rows.len() * k * size_of::<f32>())?;
+        let mut weights = Array2::zeros((rows.len(), k));
+        for (edge, row) in rows.iter().enumerate() {
+            for &[signature, weight] in row.numbers.as_chunks().0 {
+                *weights.get_mut([edge, signature as usize]).ok_or_else(|| damaged("edge"))? = weight as f32;
+            }
+        }
+        let signatures = Signatures { edges, weights };
         let ([shares], [patients]) = (model.part("share", k)?, model.part("patients", k)?) else {
             return Err(damaged("share"));
         };
@@ -85,7 +92,11 @@ pub fn table(input: &SampleGraphs, options: &Options, fit: Fit) -> Model {
     table.add("patients", "", "", usage.iter().map(|own| own.patients));
     codes.names().for_each(|code| table.add("code", code, "", []));
     for (&(source, target), weights) in signatures.edges.iter().zip(signatures.weights.rows()) {
-        table.add("edge", codes.name(source), codes.name(target), weights.iter().map(|&weight| weight.into()));
+        let pairs = (0..)
+            .zip(weights)
+            .filter(|&(_, &weight)| weight > 0.0)
+            .flat_map(|(k, &weight)| [f64::from(k), weight.into()]);
+        table.add("edge", codes.name(source), codes.name(target), pairs);
     }
     table
 }

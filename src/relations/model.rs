@@ -163,10 +163,15 @@ impl Model {
         format!("{:016x}", hashes.fold(0, u64::wrapping_add))
     }
 
-    /// The rows of one part of a model that was read, each of which has `numbers` numbers.
-    pub fn part(&self, name: &str, numbers: usize) -> Result<&[Row]> {
+    /// The rows of one part of a model that was read.
+    pub fn ragged_part(&self, name: &str) -> &[Row] {
         let start = self.rows.partition_point(|row| row.part.as_str() < name);
-        let rows = &self.rows[start..self.rows.partition_point(|row| row.part.as_str() <= name)];
+        &self.rows[start..self.rows.partition_point(|row| row.part.as_str() <= name)]
+    }
+
+    /// As [`Self::ragged_part`], for rows that each have `numbers` numbers.
+    pub fn part(&self, name: &str, numbers: usize) -> Result<&[Row]> {
+        let rows = self.ragged_part(name);
         if rows.iter().any(|row| row.numbers.len() != numbers) {
             return Err(damaged(name));
         }

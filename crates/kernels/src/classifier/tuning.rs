@@ -33,7 +33,7 @@ pub fn cross_validate(whole: &Problem, patients: &[u32]) -> Result<Option<(f64, 
     let mut solvers: Vec<_> = problems.iter().map(Solver::new).collect();
 
     let mut best = (f64::INFINITY, None);
-    let mut stale = 0;
+    let (mut stale, mut spread) = (0, 0.0);
     for c in options.c.map_or_else(|| grid(labels.len()), |c| vec![c]) {
         let scores = (&mut solvers, &problems, &held_out).into_par_iter().map(|(solver, problem, test)| {
             // The same c × samples keeps a fold's weights the size of the final model's.
@@ -46,8 +46,9 @@ pub fn cross_validate(whole: &Problem, patients: &[u32]) -> Result<Option<(f64, 
             Loss::Logistic => Calibration::NONE,
         };
         let loss: f64 = scores.iter().zip(&truth).map(|(&score, &label)| log_loss(calibration.of(score), label)).sum();
-        // While the penalty still holds all scores together, a level loss says nothing of larger values.
-        let warming_up = mean_and_spread(&scores).1 < 0.25 && loss < best.0 * 1.001;
+        // While scores merely grow with c, the model has not yet changed, and a level loss says nothing of what follows.
+        let narrower = std::mem::replace(&mut spread, mean_and_spread(&scores).1);
+        let warming_up = (spread < 0.05 || spread > 1.5 * narrower) && loss < best.0 * 1.01;
         stale = if loss < best.0 * 0.9999 || warming_up { 0 } else { stale + 1 };
         if loss < best.0 {
             best = (loss, Some((c, calibration)));

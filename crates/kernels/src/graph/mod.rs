@@ -88,9 +88,10 @@ impl Graphs {
             Self::Stored(edges) => {
                 for sample in samples {
                     for fan in edges[sample].chunk_by(|a, b| a.source == b.source) {
+                        let edges = all.targets.len()..all.targets.len() + fan.len();
+                        all.fans.push(Fan { sample: sample as u32, source: fan[0].source, edges });
                         all.targets.extend(fan.iter().map(|edge| edge.target));
                         all.weights.extend(fan.iter().map(|edge| edge.weight));
-                        all.end_fan(sample, fan[0].source);
                     }
                 }
             }
@@ -116,12 +117,6 @@ pub struct Fan {
 }
 
 impl Edges {
-    #[inline]
-    fn end_fan(&mut self, sample: usize, source: u32) {
-        let start = self.fans.last().map_or(0, |fan| fan.edges.end);
-        self.fans.push(Fan { sample: sample as u32, source, edges: start..self.targets.len() });
-    }
-
     /// A fan's targets and weights.
     #[inline]
     pub fn of(&self, fan: &Fan) -> impl Iterator<Item = (u32, f64)> {

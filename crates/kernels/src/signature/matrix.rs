@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, f32x8, prelude::*};
+use rand::Rng;
 use rayon::prelude::*;
 
 use super::census::KeptEdge;
@@ -108,6 +109,17 @@ macro_rules! for_each_panel {
 }
 
 impl Tile {
+    /// At most `samples` of the rows, drawn at random and kept in order.
+    pub fn sample(&self, samples: usize, rng: &mut impl Rng) -> Self {
+        let mut drawn = rand::seq::index::sample(rng, self.rows.len(), samples.min(self.rows.len())).into_vec();
+        drawn.sort_unstable();
+        Self { edges: self.edges.clone(), rows: drawn.into_iter().map(|row| self.rows[row].iter().copied()).collect() }
+    }
+
+    pub fn squares(&self) -> f64 {
+        self.rows.items().iter().map(|entry| f64::from(entry.value).powi(2)).sum()
+    }
+
     /// Adds the tile's part of `WB'` to `out`. `bases` is edges × signatures.
     pub fn times_bases(&self, bases: &Dense, out: &mut Dense) {
         let width = bases.width();

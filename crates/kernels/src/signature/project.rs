@@ -39,14 +39,14 @@ pub fn project(
     let make = |samples: &Range<usize>| {
         let edges = graphs.edges(samples.clone())?;
         let mut block = vec![0.0; samples.len() * k];
-        let (mut simplex, mut pull, mut found) = (Simplex::new(&hull), vec![0.0; k], Vec::new());
-        for (fans, own) in edges.by_sample(samples.clone()).zip(block.chunks_exact_mut(k)) {
-            positions.find(&edges, fans, &mut found);
-            dispatch!(Level::new(), _ => {
+        dispatch!(Level::new(), simd => {
+            let (mut simplex, mut pull, mut found) = (Simplex::new(simd, &hull), vec![0.0; k], Vec::new());
+            for (fans, own) in edges.by_sample(samples.clone()).zip(block.chunks_exact_mut(k)) {
+                positions.find(&edges, fans, &mut found);
                 find_pull(&found, weights, &mut pull);
-                simplex.solve(&pull, own)
-            });
-        }
+                simplex.solve(&pull, own);
+            }
+        });
         Result::<_>::Ok((block, edges))
     };
     let mut coefficients = Vec::with_capacity(graphs.samples() * k);

@@ -1,23 +1,17 @@
 //! The first bases: samples that lie far apart, drawn as in k-means++.
 
 use rand::distr::weighted::WeightedIndex;
-use rand::rngs::ChaCha8Rng;
-use rand::{RngExt, SeedableRng};
+use rand::{Rng, RngExt};
 use rayon::prelude::*;
 
 use super::dense::Dense;
 use super::matrix::{Entry, Tile};
 
-const CANDIDATES: usize = 2048;
-
 /// Fills the head's rows of `bases`. Signatures beyond the number of distinct graphs stay empty.
-pub fn seed(head: &Tile, seed: u64, bases: &mut Dense) {
-    let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let samples = head.rows.len();
-    let drawn = rand::seq::index::sample(&mut rng, samples, samples.min(CANDIDATES.max(4 * bases.k())));
-    let candidates: Vec<_> = drawn.iter().map(|sample| &head.rows[sample]).collect();
+pub fn seed(head: &Tile, rng: &mut impl Rng, bases: &mut Dense) {
+    let candidates: Vec<_> = head.rows.iter().collect();
     let mut distances = vec![f64::INFINITY; candidates.len()];
-    let mut chosen = candidates[0];
+    let mut chosen = candidates[rng.random_range(0..candidates.len())];
     for k in 0..bases.k() {
         let mut centre = vec![0.0; head.edges.len()];
         for entry in chosen {

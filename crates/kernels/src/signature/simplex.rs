@@ -3,80 +3,108 @@
 //! Minimises `½a'Ga − pull·a` over the simplex, exactly, by Wolfe's active-set method. The support stays affinely
 //! independent, so equal or empty signatures do no harm.
 
-use ndarray::Array2;
+use fearless_simd::{f64x8, prelude::*};
+use ndarray::{Array2, s};
 
-/// What all samples share: `G = BB'`.
+/// Rows are padded to whole panels, which are summed in registers.
+type Panel = [[f64; 8]; 2];
+const PANEL: usize = 16;
+
+/// What all samples share.
 pub struct Hull {
+    /// `G = BB'`, with `lift` added to every entry. That changes nothing on the simplex, and makes `G` definite on
+    /// a support.
     gram: Vec<f64>,
-    k: usize,
-    /// Added to every entry of `G`. That changes nothing on the simplex, and makes `G` definite on a support.
     lift: f64,
+    stride: usize,
 }
 
 impl Hull {
     pub fn new(gram: &Array2<f64>) -> Self {
         let mut norms: Vec<_> = gram.diag().iter().copied().filter(|&norm| norm > 0.0).collect();
         norms.sort_unstable_by(f64::total_cmp);
-        let lift = norms.get(norms.len() / 2).copied().unwrap_or(1.0);
-        Self { gram: gram.iter().copied().collect(), k: gram.nrows(), lift }
+        let lift = norms.first().copied().unwrap_or(1.0).max(1e-6 * norms.last().unwrap_or(&0.0));
+        let (k, stride) = (gram.nrows(), gram.nrows().next_multiple_of(PANEL));
+        let mut padded = Array2::zeros((k, stride));
+        padded.slice_mut(s![.., ..k]).assign(&(gram + lift));
+        Self { gram: padded.into_iter().collect(), lift, stride }
     }
 
     #[inline(always)]
     fn row(&self, k: usize) -> &[f64] {
-        &self.gram[k * self.k..][..self.k]
+        &self.gram[k * self.stride..][..self.stride]
     }
 }
 
 /// One thread's working memory.
-pub struct Simplex<'a> {
+pub struct Simplex<'a, S> {
+    simd: S,
     hull: &'a Hull,
-    support: Vec<usize>,
-    /// The Cholesky factor of the support's lifted `G`, in packed rows, with the diagonal inverted.
+    support: Vec<Member>,
+    /// The columns of the support's Cholesky factor, each carried on to every signature, so that admitting one more
+    /// takes no triangular solve.
     factor: Vec<f64>,
-    /// The factor's inverse applied to ones, and to the pull.
-    ones: Vec<f64>,
-    pulls: Vec<f64>,
     target: Vec<f64>,
+    opposed_pull: Vec<f64>,
     gradient: Vec<f64>,
     displaced: Vec<usize>,
 }
 
-impl<'a> Simplex<'a> {
-    pub fn new(hull: &'a Hull) -> Self {
-        let [factor, ones, pulls, target, gradient] = Default::default();
-        Self { hull, support: Vec::new(), displaced: Vec::new(), factor, ones, pulls, target, gradient }
+#[derive(Clone, Copy)]
+struct Member {
+    k: usize,
+    inverse_pivot: f64,
+    /// Its entries of the factor's inverse applied to ones, and to the pull.
+    one: f64,
+    pull: f64,
+}
+
+impl<'a, S: Simd> Simplex<'a, S> {
+    pub fn new(simd: S, hull: &'a Hull) -> Self {
+        let (support, factor, target, displaced) = Default::default();
+        let [opposed_pull, gradient] = [(); 2].map(|()| vec![0.0; hull.stride]);
+        Self { simd, hull, support, factor, target, opposed_pull, gradient, displaced }
     }
 
     /// Starts from `a`, or from the nearest signature if `a` is all zero. Returns the minimum.
     #[inline(always)]
     pub fn solve(&mut self, pull: &[f64], a: &mut [f64]) -> f64 {
+        self.opposed_pull.iter_mut().zip(pull).for_each(|(opposed, pull)| *opposed = -pull);
         self.start(pull, a);
         let mut best = f64::INFINITY;
         loop {
             while !self.step_to_target(pull, a) {}
             let (curvature, attraction) = self.find_gradient(pull, a);
-            let value = 0.5 * curvature - attraction;
+            let value = 0.5 * (curvature - self.hull.lift) - attraction;
             // On the support the gradient is level, so only a signature below that level can improve the point.
-            let threshold = curvature - attraction - 1e-11 * (curvature + attraction.abs());
-            let mut entering = (threshold, None);
-            for (k, &slope) in self.gradient.iter().enumerate() {
-                if slope < entering.0 && a[k] == 0.0 {
-                    entering = (slope, Some(k));
-                }
-            }
+            let threshold = curvature - attraction - 1e-12 * (curvature + attraction.abs());
+            self.support.iter().for_each(|member| self.gradient[member.k] = f64::INFINITY);
+            let slopes = &self.gradient[..a.len()];
+            let steepest = slopes.iter().fold(threshold, |low, &slope| if slope < low { slope } else { low });
+            let entering = if steepest < threshold { slopes.iter().position(|&slope| slope == steepest) } else { None };
             // Rounding alone can keep a round from improving, and must not make it repeat.
-            let improved = value < best;
-            if !(improved && entering.1.is_some_and(|k| self.admit(k, pull))) {
-                return value;
+            match entering {
+                Some(k) if value < best && self.admit(k, pull) => best = value,
+                _ => return value,
             }
-            best = value;
         }
     }
 
     #[inline(always)]
     fn start(&mut self, pull: &[f64], a: &mut [f64]) {
+        const SMALL: f64 = 0.02;
         self.displaced.clear();
-        self.displaced.extend((0..a.len()).filter(|&k| a[k] > 0.0));
+        // Small coefficients go last: they are the likeliest to leave, and what follows a leaver is factored again.
+        for (low, high) in [(SMALL, f64::INFINITY), (0.0, SMALL)] {
+            for (first, shares) in (0..).step_by(64).zip(a.chunks(64)) {
+                let mut bits =
+                    shares.iter().rev().fold(0u64, |bits, &own| 2 * bits + u64::from((low < own) & (own <= high)));
+                while bits != 0 {
+                    self.displaced.push(first + bits.trailing_zeros() as usize);
+                    bits &= bits - 1;
+                }
+            }
+        }
         if self.displaced.is_empty() {
             let value = |k: usize| 0.5 * self.hull.row(k)[k] - pull[k];
             let nearest = (0..a.len()).min_by(|&i, &j| value(i).total_cmp(&value(j))).unwrap_or(0);
@@ -90,13 +118,10 @@ impl<'a> Simplex<'a> {
     #[inline(always)]
     fn refactor(&mut self, kept: usize, pull: &[f64], a: &mut [f64]) {
         self.support.truncate(kept);
-        self.ones.truncate(kept);
-        self.pulls.truncate(kept);
-        self.factor.truncate(kept * (kept + 1) / 2);
         for at in 0..self.displaced.len() {
             let k = self.displaced[at];
             if !self.admit(k, pull) {
-                a[self.support[0]] += std::mem::take(&mut a[k]);
+                a[self.support[0].k] += std::mem::take(&mut a[k]);
             }
         }
     }
@@ -104,30 +129,25 @@ impl<'a> Simplex<'a> {
     /// Adds a signature to the support, unless it lies in the support's affine hull.
     #[inline(always)]
     fn admit(&mut self, k: usize, pull: &[f64]) -> bool {
-        let gram = self.hull.row(k);
-        let start = self.factor.len();
-        self.factor.extend(self.support.iter().map(|&j| gram[j] + self.hull.lift));
-        let (mut rows, new) = self.factor.split_at_mut(start);
-        let whole = gram[k] + self.hull.lift;
-        let (mut pivot, mut one, mut own_pull) = (whole, 1.0, pull[k]);
-        for i in 0..new.len() {
-            let (row, later) = rows.split_at_mut(i + 1);
-            rows = later;
-            let entry = row[..i].iter().zip(&new[..i]).fold(new[i], |rest, (x, y)| rest - x * y) * row[i];
-            new[i] = entry;
-            pivot -= entry * entry;
-            one -= entry * self.ones[i];
-            own_pull -= entry * self.pulls[i];
+        let (stride, gram) = (self.hull.stride, self.hull.row(k));
+        let used = self.support.len() * stride;
+        if self.factor.len() < used + stride {
+            self.factor.resize(used + stride, 0.0);
         }
-        if pivot <= 1e-12 * whole {
-            self.factor.truncate(start);
+        let (earlier, new) = self.factor.split_at_mut(used);
+        let columns = (0..self.support.len()).map(|at| &earlier[at * stride..][..stride]);
+        let (mut pivot, mut one, mut own_pull) = (gram[k], 1.0, pull[k]);
+        for (member, column) in self.support.iter().zip(columns.clone()) {
+            pivot -= column[k] * column[k];
+            one -= column[k] * member.one;
+            own_pull -= column[k] * member.pull;
+        }
+        if pivot <= 1e-12 * gram[k] {
             return false;
         }
-        let inverse = 1.0 / pivot.sqrt();
-        self.factor.push(inverse);
-        self.ones.push(one * inverse);
-        self.pulls.push(own_pull * inverse);
-        self.support.push(k);
+        let inverse_pivot = 1.0 / pivot.sqrt();
+        combine(self.simd, gram, columns.map(|column| (-column[k], column)), inverse_pivot, &mut new[..stride]);
+        self.support.push(Member { k, inverse_pivot, one: one * inverse_pivot, pull: own_pull * inverse_pivot });
         true
     }
 
@@ -136,12 +156,12 @@ impl<'a> Simplex<'a> {
     #[inline(always)]
     fn step_to_target(&mut self, pull: &[f64], a: &mut [f64]) -> bool {
         if let [only] = self.support[..] {
-            a[only] = 1.0;
+            a[only.k] = 1.0;
             return true;
         }
         self.find_target();
         let mut blocked: Option<(f64, usize)> = None;
-        for (at, (&k, &target)) in self.support.iter().zip(&self.target).enumerate() {
+        for (at, (&Member { k, .. }, &target)) in self.support.iter().zip(&self.target).enumerate() {
             if target <= 0.0 {
                 let reach = if a[k] > 0.0 { a[k] / (a[k] - target) } else { 0.0 };
                 if blocked.is_none_or(|(shortest, _)| reach < shortest) {
@@ -151,45 +171,70 @@ impl<'a> Simplex<'a> {
         }
         let Some((reach, leaving)) = blocked else {
             let total: f64 = self.target.iter().sum();
-            self.support.iter().zip(&self.target).for_each(|(&k, target)| a[k] = target / total);
+            self.support.iter().zip(&self.target).for_each(|(member, target)| a[member.k] = target / total);
             return true;
         };
-        for (&k, target) in self.support.iter().zip(&self.target) {
+        for (&Member { k, .. }, target) in self.support.iter().zip(&self.target) {
             a[k] = (a[k] + reach * (target - a[k])).max(0.0);
         }
-        a[self.support[leaving]] = 0.0;
+        a[self.support[leaving].k] = 0.0;
         self.displaced.clear();
-        self.displaced.extend_from_slice(&self.support[leaving + 1..]);
+        self.displaced.extend(self.support[leaving + 1..].iter().map(|member| member.k));
         self.refactor(leaving, pull, a);
         false
     }
 
     #[inline(always)]
     fn find_target(&mut self) {
-        let pairs = self.ones.iter().zip(&self.pulls);
-        let (norm, along) = pairs.clone().fold((0.0, 0.0), |(n, s), (one, pull)| (n + one * one, s + one * pull));
+        let (norm, along) =
+            self.support.iter().fold((0.0, 0.0), |(n, s), own| (n + own.one * own.one, s + own.one * own.pull));
         let multiplier = (1.0 - along) / norm;
         self.target.clear();
-        self.target.extend(pairs.map(|(one, pull)| pull + multiplier * one));
-        for i in (0..self.support.len()).rev() {
-            let row = &self.factor[i * (i + 1) / 2..][..=i];
-            let solved = self.target[i] * row[i];
-            self.target[i] = solved;
-            self.target[..i].iter_mut().zip(row).for_each(|(rest, entry)| *rest -= solved * entry);
+        self.target.extend(self.support.iter().map(|member| member.pull + multiplier * member.one));
+        for (at, member) in self.support.iter().enumerate().rev() {
+            let solved = self.target[at] * member.inverse_pivot;
+            self.target[at] = solved;
+            for (column, rest) in self.target[..at].iter_mut().enumerate() {
+                *rest -= solved * self.factor[column * self.hull.stride + member.k];
+            }
         }
     }
 
-    /// Also returns `a'Ga` and `pull·a`.
+    /// Also returns `a'Ga`, lifted, and `pull·a`.
     #[inline(always)]
     fn find_gradient(&mut self, pull: &[f64], a: &[f64]) -> (f64, f64) {
-        self.gradient.clear();
-        self.gradient.extend(pull.iter().map(|pull| -pull));
-        for &k in &self.support {
-            let share = a[k];
-            self.gradient.iter_mut().zip(self.hull.row(k)).for_each(|(slope, entry)| *slope += share * entry);
-        }
-        self.support.iter().fold((0.0, 0.0), |(curvature, attraction), &k| {
+        let terms = self.support.iter().map(|member| (a[member.k], self.hull.row(member.k)));
+        combine(self.simd, &self.opposed_pull, terms, 1.0, &mut self.gradient);
+        self.support.iter().fold((0.0, 0.0), |(curvature, attraction), &Member { k, .. }| {
             (curvature + a[k] * (self.gradient[k] + pull[k]), attraction + a[k] * pull[k])
         })
     }
+}
+
+/// `out = scale × (base + Σ weight × row)`.
+#[inline(always)]
+fn combine<'a, S: Simd>(
+    simd: S,
+    base: &[f64],
+    terms: impl Iterator<Item = (f64, &'a [f64])> + Clone,
+    scale: f64,
+    out: &mut [f64],
+) {
+    for (at, out) in out.as_chunks_mut().0.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+        let [low, high] = *panel(base, at);
+        let mut sums = [f64x8::load_array(simd, low), f64x8::load_array(simd, high)];
+        for (weight, row) in terms.clone() {
+            for (sum, lanes) in sums.iter_mut().zip(panel(row, at)) {
+                *sum = f64x8::load_array(simd, *lanes).mul_add(weight, *sum);
+            }
+        }
+        for (sum, lanes) in sums.iter().zip(out) {
+            (*sum * scale).store_array(lanes);
+        }
+    }
+}
+
+#[inline(always)]
+fn panel(row: &[f64], at: usize) -> &Panel {
+    &row.as_chunks().0.as_chunks().0[at]
 }

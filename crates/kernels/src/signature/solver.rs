@@ -1,10 +1,12 @@
 //! Alternates exact steps in `A` with HALS steps in `B`.
 //!
-//! Most passes see only the heaviest edges, with `B` held at zero on the rest. The last passes see all of them, so
-//! convergence is judged on the whole objective.
+//! The first passes see a random part of the samples, and only the heaviest edges, with `B` held at zero on the
+//! rest. The last passes see everything, so convergence is judged on the whole objective.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch};
 use ndarray::{Array2, s};
+use rand::SeedableRng;
+use rand::rngs::ChaCha8Rng;
 use rayon::prelude::*;
 
 use super::bases::Step;
@@ -13,6 +15,8 @@ use super::matrix::{Matrix, Tile};
 use super::simplex::{Hull, Simplex};
 use super::{Options, seeding};
 use crate::{Control, Result};
+
+const PILOT_SAMPLES: usize = 4096;
 
 pub struct Solution {
     /// Edges × signatures.
@@ -34,21 +38,22 @@ pub fn solve(
 ) -> Result<Solution> {
     let (samples, k) = (matrix.samples(), options.k);
     control.reserve(3 * Dense::bytes(matrix.edges(), k) + 4 * Dense::bytes(samples, k))?;
-    let mut solver = Solver {
-        squares,
-        control,
-        bases: Dense::zeros(matrix.edges(), k),
-        coefficients: vec![0.0; samples * k],
-        by_sample: Dense::zeros(samples, k),
-        residual: squares,
-        iterations: 0,
-    };
+    let mut rng = ChaCha8Rng::seed_from_u64(options.seed);
     let head = &matrix.tiles[..1];
-    seeding::seed(&head[0], options.seed, &mut solver.bases);
-    solver.update_coefficients(head)?;
+    let pilot = [head[0].sample(PILOT_SAMPLES.max(64 * k), &mut rng)];
+    let part = pilot[0].rows.len() as f64 / samples as f64;
+    let pilot_squares = pilot[0].squares() + part * (squares - head[0].squares()).max(0.0);
+
+    let mut bases = Dense::zeros(matrix.edges(), k);
+    seeding::seed(&pilot[0], &mut rng, &mut bases);
+    let mut solver = Solver::new(&pilot, pilot_squares, bases, 0, control)?;
     if penalty > 0.0 {
         // The penalty would empty a signature that is still one patient's graph, before others could take it up.
-        solver.descend(head, 0.0, options.tol.max(1e-2), options.max_iter / 4)?;
+        solver.descend(&pilot, 0.0, options.tol.max(1e-2), options.max_iter / 4)?;
+    }
+    if part < 1.0 {
+        solver.descend(&pilot, part * penalty, options.tol, options.max_iter / 2)?;
+        solver = Solver::new(head, squares, solver.bases, solver.iterations, control)?;
     }
     if matrix.tiles.len() > 1 {
         solver.descend(head, penalty, options.tol, options.max_iter * 3 / 4)?;
@@ -75,7 +80,15 @@ struct Solver<'a> {
     iterations: usize,
 }
 
-impl Solver<'_> {
+impl<'a> Solver<'a> {
+    fn new(tiles: &[Tile], squares: f64, bases: Dense, iterations: usize, control: &'a dyn Control) -> Result<Self> {
+        let (samples, k) = (tiles[0].rows.len(), bases.k());
+        let (coefficients, by_sample) = (vec![0.0; samples * k], Dense::zeros(samples, k));
+        let mut solver = Self { squares, control, bases, coefficients, by_sample, residual: squares, iterations };
+        solver.update_coefficients(tiles)?;
+        Ok(solver)
+    }
+
     /// Runs passes over `tiles` until one gains under `tol` of the objective, and says whether that happened.
     fn descend(&mut self, tiles: &[Tile], penalty: f64, tol: f64, max_iter: usize) -> Result<bool> {
         let active = edges(tiles) * self.bases.width();
@@ -94,9 +107,6 @@ impl Solver<'_> {
                 self.update_coefficients(tiles)?;
             }
             let after = objective(self);
-            if std::env::var("TRACE").is_ok() {
-                eprintln!("{} tiles {} m {momentum} {overshot} {}", self.iterations, tiles.len(), after / self.squares);
-            }
             // The floor ends a near-perfect fit before its gains are only rounding.
             if before - after <= tol * after.max(1e-3 * self.squares) {
                 return Ok(true);
@@ -132,7 +142,7 @@ impl Solver<'_> {
         let blocks = self.by_sample.vectors_mut().par_chunks_mut(BLOCK * width);
         let minima = blocks.zip(self.coefficients.par_chunks_mut(BLOCK * k)).map(|(rows, coefficients)| {
             self.control.checkpoint()?;
-            Ok(dispatch!(Level::new(), _ => project_block(&hull, rows, width, coefficients, k)))
+            Ok(dispatch!(Level::new(), simd => project_block(simd, &hull, rows, width, coefficients, k)))
         });
         let minimum: f64 = minima.collect::<Result<Vec<_>>>()?.iter().sum();
         self.residual = (self.squares + 2.0 * minimum).max(0.0);
@@ -142,8 +152,15 @@ impl Solver<'_> {
 
 /// Turns each of `rows` from a sample's pull into its coefficients, and sums the minima.
 #[inline(always)]
-fn project_block(hull: &Hull, rows: &mut [Lanes], width: usize, coefficients: &mut [f64], k: usize) -> f64 {
-    let mut simplex = Simplex::new(hull);
+fn project_block<S: Simd>(
+    simd: S,
+    hull: &Hull,
+    rows: &mut [Lanes],
+    width: usize,
+    coefficients: &mut [f64],
+    k: usize,
+) -> f64 {
+    let mut simplex = Simplex::new(simd, hull);
     let mut pull = vec![0.0; k];
     let mut total = 0.0;
     for (row, own) in rows.chunks_exact_mut(width).zip(coefficients.chunks_exact_mut(k)) {

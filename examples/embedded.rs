@@ -1,0 +1,20 @@
+//! Adds phenosql to a DataFusion context of your own: `cargo run --example embedded`.
+
+use datafusion::error::Result;
+use datafusion::prelude::SessionContext;
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let context = SessionContext::new();
+    phenosql::register(&context);
+
+    // Any table of yours with patient_id, time and code will do.
+    let events = context.sql("SELECT * FROM simulate_ehr(1000)").await?;
+    context.register_table("events", events.into_view())?;
+
+    let strongest_edges = "
+        SELECT feature, source, target, weight
+        FROM signature_edges(signature_fit(temporal_graph(events, 30, 90), k => 10, lambda => 0.1))
+        WHERE source <> target ORDER BY weight DESC LIMIT 10";
+    context.sql(strongest_edges).await?.show().await
+}

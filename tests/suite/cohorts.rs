@@ -1,0 +1,118 @@
+use crate::harness::Db;
+
+#[test]
+fn a_window_equals_its_definition_as_a_join() {
+    let db = Db::new();
+    let events = "SELECT value % 5 AS patient_id, value * 7 % 120 AS n, nullif(value % 3, 0) AS code, value AS extra FROM range(600)";
+    let cohort =
+        "SELECT CAST(value % 6 AS INT) AS patient_id, 20 + value * 13 % 100 AS n FROM range(15), (VALUES (1), (2))";
+    let date = "DATE '2020-01-01' + CAST(n AS INT)";
+    let stamp = "arrow_cast((18262 * 2 + n) * 43200, 'Timestamp(s)')";
+    let days = |n: &str| format!("INTERVAL '{n} days'");
+    for (time, index_time, length, gap, in_sql) in [
+        ("n", "n", "30", "0", None),
+        ("n", "n", "10.5", "2.5", None),
+        ("n / 10.0", "n / 10.0", "0.3", "0.1", None),
+        ("n", "n / 2.0", "7", "1", None),
+        (date, date, "30", "7", Some((days("30"), days("7")))),
+        (stamp, date, "3", "0.5", Some((days("3"), "INTERVAL '12 hours'".into()))),
+        (date, stamp, "INTERVAL '10 days'", "INTERVAL '1 day'", None),
+        (date, date, "INTERVAL '1 month'", "INTERVAL '1 month'", None),
+    ] {
+        db.run(&format!("CREATE OR REPLACE TABLE e AS SELECT patient_id, {time} AS time, code, extra FROM ({events})"));
+        db.run(&format!("CREATE OR REPLACE TABLE c AS SELECT patient_id, {index_time} AS index_time FROM ({cohort})"));
+        let (sql_length, sql_gap) = in_sql.unwrap_or((length.into(), gap.into()));
+        let point = if time == stamp { "CAST(index_time AS TIMESTAMP)" } else { "index_time" };
+        for (inclusive, before) in [(false, "<"), (true, "<=")] {
+            let expected = db.text(&format!(
+                "SELECT e.patient_id, index_time, time, code, extra FROM e JOIN (SELECT DISTINCT * FROM c) c USING (patient_id)
+                 WHERE time >= {point} - {sql_gap} - {sql_length} AND time {before} {point} - {sql_gap}"
+            ));
+            let found = db.text(&format!("SELECT * FROM observation_window(e, c, {length}, {gap}, {inclusive})"));
+            assert!(!found.is_empty() && found == expected, "{time}, {index_time}, {length}, {gap}, {inclusive}");
+        }
+    }
+}
+
+#[test]
+fn a_window_can_be_unbounded_and_can_be_cut_again() {
+    let db = Db::new();
+    db.table("e", "patient_id, time, code", "(1, -1000000, 'a'), (1, 4, 'b'), (1, 9, 'c'), (1, NULL, 'd')");
+    db.table("c", "patient_id, index_time", "(1, 5), (1, 10), (2, NULL)");
+    assert_eq!(
+        db.text("SELECT index_time, code FROM observation_window(e, c, NULL)"),
+        "10 a | 10 b | 10 c | 5 a | 5 b"
+    );
+    let notices = db.notices();
+    assert!(
+        notices.contains("1 row of `cohort` with a null patient_id or index_time")
+            && notices.contains("1 row of `events`")
+    );
+    assert_eq!(
+        db.text("SELECT index_time, code FROM observation_window(observation_window(e, c, NULL), c, 6)"),
+        "10 b | 10 c | 5 b"
+    );
+}
+
+#[test]
+fn counts_equal_a_group_by() {
+    let db = Db::new();
+    let expected = db.text("SELECT patient_id, code, CAST(count(*) AS DOUBLE) FROM simulate_ehr(300) GROUP BY 1, 2");
+    assert_eq!(db.text("SELECT * FROM event_counts(simulate_ehr(300))"), expected);
+}
+
+#[test]
+fn folds_are_stratified_by_patient_and_fixed_by_the_seed() {
+    let db = Db::new();
+    let label = "CASE WHEN value < 23 THEN true WHEN value < 200 THEN false END";
+    db.run(&format!("CREATE TABLE c AS SELECT value AS patient_id, visit AS index_time, {label} AS label, 9 AS fold FROM range(203), (VALUES (1), (2)) v(visit)"));
+    db.run("CREATE TABLE f AS SELECT * FROM assign_folds(c, 5)");
+    assert_eq!(
+        db.text("SELECT count(*), count(DISTINCT (patient_id, fold)), min(fold), max(fold) FROM f"),
+        "406 203 0 4"
+    );
+    let sizes = "SELECT label, count(DISTINCT patient_id) n FROM f WHERE label IS NOT NULL GROUP BY label, fold";
+    assert_eq!(db.text(&format!("SELECT label, min(n), max(n) FROM ({sizes}) GROUP BY 1")), "false 35 36 | true 4 5");
+
+    let folds = db.text("SELECT * FROM f");
+    assert_eq!(
+        db.text("SELECT * FROM assign_folds((SELECT * FROM c ORDER BY md5(patient_id || '') LIMIT 999), 5)"),
+        folds
+    );
+    assert_ne!(db.text("SELECT * FROM assign_folds(c, 5, seed => 1)"), folds);
+    assert_eq!(db.text("SELECT patient_id, fold FROM assign_folds(c, 5)"), db.text("SELECT patient_id, fold FROM f"));
+    assert_eq!(db.text("SELECT count(DISTINCT fold) FROM assign_folds((SELECT patient_id FROM c))"), "10");
+}
+
+#[test]
+fn icd_categories() {
+    let db = Db::new();
+    for (code, version, expected) in [
+        ("428.22", 9, "428"),
+        ("42822", 9, "428"),
+        ("0039", 9, "003"),
+        (" 042 ", 9, "042"),
+        ("E8490", 9, "E849"),
+        ("e849.0", 9, "E849"),
+        ("V58.61", 9, "V58"),
+        ("I50.9", 10, "I50"),
+        ("i5023", 10, "I50"),
+        ("E8490", 10, "E84"),
+        ("S72.001A", 10, "S72"),
+        ("C7A.00", 10, "C7A"),
+        ("", 10, "NULL"),
+    ] {
+        assert_eq!(db.text(&format!("SELECT icd_category('{code}', {version})")), expected);
+    }
+    assert_eq!(
+        db.text("SELECT icd_category(NULL, 9), icd_category('428', NULL), icd_category('I50', '10')"),
+        "NULL NULL I50"
+    );
+    for (code, version) in [("I50", 9), ("428", 10), ("39", 9), ("42.0", 9), ("é42", 9), ("428.0.1", 9)] {
+        db.fails(
+            &format!("SELECT icd_category('{code}', {version})"),
+            &format!("'{code}' is not an ICD-{version} diagnosis code"),
+        );
+    }
+    db.fails("SELECT icd_category('428', 11)", "`version` must be 9 or 10, not 11");
+}

@@ -1,0 +1,112 @@
+use std::fs;
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+use crate::harness::{Db, command, repository, workspace};
+
+fn output(arguments: &[&str]) -> String {
+    let outcome = command(repository(), arguments);
+    assert_eq!((outcome.code, outcome.stderr.as_str()), (Some(0), ""));
+    outcome.stdout
+}
+
+#[test]
+fn the_main_study_runs_and_its_scores_match_what_it_prints() {
+    let folder = workspace();
+    let study = repository().join("sql/heart_failure.sql");
+    let outcome = command(folder.path(), &["run", study.to_str().unwrap(), "--format", "csv"]);
+    assert_eq!(outcome.code, Some(0), "{}", outcome.stderr);
+    let scores = folder.path().join("out/heart_failure_scores.parquet");
+    let aucs = Db::new()
+        .rows(&format!("SELECT method, round(roc_auc(label, score), 3) FROM '{}' GROUP BY 1", scores.display()));
+    assert_eq!(aucs.len(), 3);
+    for row in aucs {
+        assert!(row[1].parse::<f64>().unwrap() > 0.7 && outcome.stdout.contains(&row.join(",")), "{row:?}");
+    }
+    assert!((1..=20).all(|number| outcome.stdout.contains(&format!("signature_{number:02},"))));
+}
+
+#[test]
+fn formats() {
+    let sql = "CREATE TABLE t AS SELECT 'a,\"b' AS s, NULL::INT AS n, [1, 2] AS l; SELECT * FROM t; SELECT s FROM t WHERE false;";
+    assert_eq!(output(&["-c", sql, "--format", "csv"]), "s,n,l\n\"a,\"\"b\",,\"[1, 2]\"\ns\n");
+    assert_eq!(output(&["--format", "json", "-c", sql]), "[{\"s\":\"a,\\\"b\",\"n\":null,\"l\":[1,2]}]\n[]\n");
+    assert!(output(&["-c", sql, "--threads", "1"]).contains("| a,\"b | NULL | [1, 2] |"));
+}
+
+#[test]
+fn set_values_stay_values() {
+    for (value, expected) in [
+        ("20", "20"),
+        ("-1.5", "-1.5"),
+        ("true", "true"),
+        ("042", "\"042\""),
+        ("250.00", "\"250.00\""),
+        ("1e3", "\"1e3\""),
+        ("x'; DROP TABLE t; --", "\"x'; DROP TABLE t; --\""),
+        ("$v=1", "\"$v=1\""),
+    ] {
+        let printed =
+            output(&["-c", "SELECT $v AS v, '$v' AS s -- $other", "--set", &format!("v={value}"), "--format", "json"]);
+        assert_eq!(printed, format!("[{{\"v\":{expected},\"s\":\"$v\"}}]\n"));
+    }
+    let matches = "SELECT code FROM (VALUES ('428'), ('0428'), ('V45')) t(code) WHERE code = CAST($code AS VARCHAR)";
+    assert_eq!(output(&["-c", matches, "--set", "code=428", "--format", "csv"]), "code\n428\n");
+}
+
+#[test]
+fn set_values_serve_as_paths_and_arguments() {
+    let folder = TempDir::new().unwrap();
+    let job = "\u{feff}COPY (SELECT * FROM simulate_ehr($n)) TO $out;\r\nSELECT count(DISTINCT patient_id) AS n FROM event_counts($out);\r\n\
+               SELECT max(patient_id) AS n FROM '$site/e.parquet'";
+    fs::write(folder.path().join("job.sql"), job).unwrap();
+    let settings = ["--set", "n=3", "--set", "out=St John's/e.parquet", "--set", "site=St John's", "--format", "csv"];
+    let outcome = command(folder.path(), &[&["run", "job.sql"], &settings[..]].concat());
+    assert_eq!((outcome.stdout.as_str(), outcome.stderr.as_str()), ("n\n3\nn\n3\n", ""));
+}
+
+#[test]
+fn a_failure_stops_the_job_and_gives_its_file_and_line() {
+    let folder = TempDir::new().unwrap();
+    for (third_line, printed, expected) in [
+        ("SELECT * FROM\nsimulate_ehr(-1);", "a\n1\n", "error: job.sql:3: simulate_ehr: `patients` must be"),
+        ("SELEC 2;", "", "error: job.sql:3: Expected: an SQL statement"),
+        ("SELECT $k;", "", "error: job.sql:3: $k has no value; pass --set k="),
+    ] {
+        fs::write(folder.path().join("job.sql"), format!("SELECT 1 AS a; -- one; two\n\n{third_line}\nSELECT 3;"))
+            .unwrap();
+        let outcome = command(folder.path(), &["run", "job.sql", "--format", "csv"]);
+        assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(1), printed));
+        assert!(outcome.stderr.starts_with(expected), "{}", outcome.stderr);
+    }
+    assert!(command(folder.path(), &["run", "absent.sql"]).stderr.contains("cannot read absent.sql"));
+    assert_eq!(command(folder.path(), &["-c", "SELECT 1", "--threads", "0"]).code, Some(2));
+}
+
+#[test]
+fn notices_go_to_standard_error_unless_quiet() {
+    let sql = "SELECT * FROM event_counts((SELECT 1 AS patient_id, 1 AS time, NULL AS code))";
+    assert!(command(repository(), &["-c", sql]).stderr.starts_with("notice: event_counts: skipped 1 row"));
+    assert_eq!(output(&["-c", sql, "--quiet", "--format", "json"]), "[]\n");
+    let limited = command(
+        repository(),
+        &["-c", "SELECT count(*) FROM event_counts(simulate_ehr(5000))", "--memory-limit", "1mb"],
+    );
+    assert!(limited.stderr.contains("raise the memory limit"), "{}", limited.stderr);
+}
+
+#[test]
+fn a_closed_pipe_is_quiet_and_the_job_goes_on() {
+    let folder = TempDir::new().unwrap();
+    let mut child = Command::new(env!("CARGO_BIN_EXE_phenosql"))
+        .args(["--format", "csv", "-c", "SELECT * FROM simulate_ehr(1000000); COPY (SELECT 1) TO 'x.csv'"])
+        .current_dir(&folder)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    drop(child.stdout.take());
+    let outcome = child.wait_with_output().unwrap();
+    assert!(outcome.status.success() && outcome.stderr.is_empty() && folder.path().join("x.csv").exists());
+}

@@ -1,0 +1,16 @@
+//! One test binary, since each would link DataFusion again.
+
+mod arguments;
+mod battery;
+mod classifier;
+mod cohorts;
+mod command_line;
+mod copy;
+mod docs;
+mod graph;
+mod harness;
+mod metrics;
+mod planner;
+mod real_data;
+mod signatures;
+mod sources;
