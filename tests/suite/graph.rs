@@ -9,6 +9,7 @@ use rand::{RngExt, SeedableRng};
 use crate::harness::Db;
 
 type Event = [i64; 3];
+type WriteSteps = fn(i64) -> String;
 type Graph = BTreeMap<[i64; 3], f64>;
 
 /// Equation 1, pair by pair, on events of patient, step and code.
@@ -49,7 +50,7 @@ fn assert_graph(db: &Db, sql: &str, expected: &Graph) {
 }
 
 /// Each time type, as an expression of `step`, and how to write a duration of so many steps.
-const TIME_TYPES: &[(&str, fn(i64) -> String)] = &[
+const TIME_TYPES: &[(&str, WriteSteps)] = &[
     ("step - 40", |n| n.to_string()),
     ("CAST(step AS SMALLINT)", |n| n.to_string()),
     ("CAST(step AS BIGINT UNSIGNED)", |n| n.to_string()),

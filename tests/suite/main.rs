@@ -14,3 +14,4 @@ mod planner;
 mod real_data;
 mod signatures;
 mod sources;
+mod stored_models;

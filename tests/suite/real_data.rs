@@ -30,13 +30,16 @@ fn every_mimic_diagnosis_has_a_category_and_24_patients_have_heart_failure() {
 #[test]
 fn heart_failure_onset_on_nafld() {
     let Some(folder) = public_data("nafld") else { return };
-    let outcome =
-        command(repository(), &["run", "sql/nafld.sql", "--set", &format!("nafld={folder}"), "--format", "csv"]);
-    assert_eq!(outcome.code, Some(0), "{}", outcome.stderr);
-    let lines: Vec<Vec<_>> = outcome.stdout.lines().map(|line| line.split(',').collect()).collect();
-    assert_eq!(lines[1][0], "11504", "{}", outcome.stdout);
-    for method in ["signatures", "counts"] {
-        let auc: f64 = lines.iter().find(|line| line[0] == method).unwrap()[1].parse().unwrap();
-        assert!((0.72..0.78).contains(&auc), "{}", outcome.stdout);
+    let mut means = [("signatures", 0.0), ("counts", 0.0)];
+    for fold in ["fold=0", "fold=1", "fold=2"] {
+        let settings = ["--set", &format!("nafld={folder}"), "--set", fold, "--format", "csv"];
+        let outcome = command(repository(), &[&["run", "sql/nafld.sql"], &settings[..]].concat());
+        assert_eq!(outcome.code, Some(0), "{}", outcome.stderr);
+        let lines: Vec<Vec<_>> = outcome.stdout.lines().map(|line| line.split(',').collect()).collect();
+        assert_eq!(lines[1][0], "11504");
+        for (method, mean) in &mut means {
+            *mean += lines.iter().find(|line| line[0] == *method).unwrap()[1].parse::<f64>().unwrap() / 3.0;
+        }
     }
+    assert!(means.iter().all(|(_, auc)| (0.735..0.77).contains(auc)), "{means:?}");
 }

@@ -1,0 +1,20 @@
+//! Models that a release wrote, and what they gave then for `events.parquet` beside them.
+
+use crate::harness::Db;
+
+#[test]
+fn version_1_models_give_what_they_gave_when_stored() {
+    let db = Db::new();
+    db.run("CREATE VIEW events AS SELECT * FROM 'tests/models/v1/events.parquet'");
+    for (kind, call, keys, value) in [
+        ("signature", "signature_transform(temporal_graph(events, 30, 90), @)", "patient_id, feature", "weight"),
+        ("classifier", "classifier_predict(event_counts(events), @)", "patient_id", "probability"),
+    ] {
+        let now = call.replace('@', &format!("'tests/models/v1/{kind}.parquet'"));
+        let agree = format!(
+            "SELECT bool_and(coalesce(abs(a.{value} - b.{value}) < 1e-9, false))
+             FROM {now} a FULL JOIN 'tests/models/v1/{kind}_output.parquet' b USING ({keys})"
+        );
+        assert_eq!(db.text(&agree), "true", "{kind}");
+    }
+}
