@@ -42,10 +42,10 @@ pub async fn print(mut batches: SendableRecordBatchStream, format: Format) -> Re
         }
         Format::Json => {
             let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(Vec::new());
-            writer.write(&first)?;
+            writer.write(&with_distinct_names(&first)?)?;
             while let Some(batch) = batches.try_next().await? {
                 io::stdout().write_all(&std::mem::take(writer.get_mut()))?;
-                writer.write(&batch)?;
+                writer.write(&with_distinct_names(&batch)?)?;
             }
             writer.finish()?;
             io::stdout().write_all(&[writer.into_inner().as_slice(), b"\n"].concat())?;
@@ -65,4 +65,15 @@ fn flattened(batch: &RecordBatch) -> Result<RecordBatch> {
     };
     let columns = batch.columns().iter().map(flatten).collect::<Result<Vec<_>>>()?;
     Ok(RecordBatch::try_from_iter(batch.schema_ref().fields().iter().map(|field| field.name()).zip(columns))?)
+}
+
+/// A JSON reader keeps one value for each key, and a join can give two columns one name.
+fn with_distinct_names(batch: &RecordBatch) -> Result<RecordBatch> {
+    let names: Vec<_> = batch.schema_ref().fields().iter().map(|field| field.name()).collect();
+    let distinct =
+        names.iter().enumerate().map(|(at, &name)| match names[..at].iter().filter(|&&own| own == name).count() {
+            0 => name.clone(),
+            repeats => format!("{name}:{repeats}"),
+        });
+    Ok(RecordBatch::try_from_iter(distinct.zip(batch.columns().iter().cloned()))?)
 }

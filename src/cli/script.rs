@@ -47,14 +47,18 @@ fn substitute(token: &mut Token, variables: &Variables) -> Result<(), String> {
             Some(value) => *token = literal(value),
             // `$1` belongs to PREPARE.
             None if name.parse::<u32>().is_ok() => {}
-            None => return Err(format!("${name} has no value; pass --set {name}=…")),
+            None => return Err(unset(name)),
         },
         Token::SingleQuotedString(path) if is_path(path) => {
             let mut pieces = path.split('$');
             let mut filled = pieces.next().unwrap_or_default().to_owned();
             for piece in pieces {
                 let (name, rest) = piece.split_at(piece.find(|own| !is_name_part(own)).unwrap_or(piece.len()));
-                filled.extend(value(name).map_or(["$", piece], |value| [value, rest]));
+                match value(name) {
+                    Some(value) => filled.extend([value, rest]),
+                    None if name.starts_with(char::is_alphabetic) => return Err(unset(name)),
+                    None => filled.extend(["$", piece]),
+                }
             }
             *path = filled;
         }
@@ -63,8 +67,14 @@ fn substitute(token: &mut Token, variables: &Variables) -> Result<(), String> {
     Ok(())
 }
 
+fn unset(name: &str) -> String {
+    format!("${name} has no value; pass --set {name}=…")
+}
+
+/// Prose has spaces, and MEDS codes have double slashes.
 fn is_path(text: &str) -> bool {
-    text.contains('/') || [".parquet", ".csv", ".json"].iter().any(|extension| text.contains(extension))
+    [".parquet", ".csv", ".json"].iter().any(|extension| text.contains(extension))
+        || (text.contains('/') && !text.contains("//") && !text.contains(' '))
 }
 
 /// A number only if it would be printed back as it was given, so `042` and `250.00` stay text.

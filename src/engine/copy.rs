@@ -47,6 +47,15 @@ impl Staging {
         url.map(String::from).map_err(|()| plan_datafusion_err!("cannot write to {}", self.target.display()))
     }
 
+    /// What the target's name promises. DataFusion would write plain text under it.
+    pub fn compression(&self) -> Option<&'static str> {
+        let codecs = [("gz", "gzip"), ("bz2", "bzip2"), ("xz", "xz"), ("zst", "zstd")];
+        codecs
+            .into_iter()
+            .find(|&(extension, _)| self.target.extension() == Some(extension.as_ref()))
+            .map(|(_, codec)| codec)
+    }
+
     pub fn publish(&self, job: &Job) -> Result<()> {
         let target = self.target.display();
         if fs::read_dir(&self.target).is_ok_and(|mut entries| entries.next().is_some()) {

@@ -135,7 +135,9 @@ impl fmt::Display for Kind {
 }
 
 pub(super) fn number(given: &ScalarValue) -> Option<f64> {
-    let wide = given.data_type().is_numeric().then(|| given.cast_to(&arrow::datatypes::DataType::Float64))?;
+    // `--set` passes a number such as 0.10 as text, since it could be a code.
+    let readable = given.data_type().is_numeric() || given.data_type().is_string();
+    let wide = readable.then(|| given.cast_to(&arrow::datatypes::DataType::Float64))?;
     f64::try_from(wide.ok()?).ok()
 }
 

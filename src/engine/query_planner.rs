@@ -62,6 +62,9 @@ impl Planner {
                 if self.copies == Copies::Staged
                     && let Some(staging) = Staging::of(&copy.output_url)? =>
             {
+                if let Some(codec) = staging.compression() {
+                    copy.options.entry("format.compression".into()).or_insert(codec.into());
+                }
                 copy.output_url = staging.url()?;
                 self.scan(Work::Publish(staging), vec![LogicalPlan::Copy(copy)], schema)
             }

@@ -119,6 +119,9 @@ fn read_training(job: &Job) -> Result<Training> {
             "{reason}, so there is nothing to fit; check that patient_id, and any index_time, match those of `labels`"
         );
     }
+    if let bare @ 1.. = labelled.iter().filter(|&&(sample, _)| found[sample].is_none()).count() {
+        job.notify(&format!("labelled samples with no features: {bare} of {}", labelled.len()));
+    }
     let translation = given.codes.translate(&names);
     Ok(Training {
         features: labelled.iter().map(|&(sample, _)| known(row(sample), &translation)).collect::<Rows<_>>(),
@@ -172,6 +175,7 @@ fn predict(job: &Job) -> Result<()> {
         job.notify(&format!("samples with no features, scored by the intercept alone: {bare} of {}", rows.len()));
     }
     check_coverage(job, &model, &given.codes, &rows)?;
+    check_nothing_is_left_out(job, &model, &given.codes, given.samples.len())?;
 
     let translation = given.codes.translate(&model.names);
     let scores: Vec<_> = rows.iter().map(|row| model.linear.score(known(row, &translation))).collect();
@@ -196,4 +200,19 @@ fn check_coverage(job: &Job, model: &ClassifierModel, names: &Vocabulary, rows: 
     let mut uses = vec![0; names.len()];
     rows.iter().copied().flatten().for_each(|feature| uses[feature.column as usize] += u64::from(feature.value != 0.0));
     Known { codes: &model.names, coverage: model.coverage, noun: "feature" }.check(job, names, &uses)
+}
+
+/// An absent feature counts as zero. If most samples had it and now none has, its arm of a `UNION ALL` was forgotten.
+fn check_nothing_is_left_out(job: &Job, model: &ClassifierModel, names: &Vocabulary, samples: usize) -> Result<()> {
+    let present = model.names.translate(names);
+    let beyond_chance = |share: f64| share > 0.5 && (1.0 - share).powf(samples as f64) < 1e-9;
+    let missing = (0..present.len()).find(|&at| present[at].is_none() && beyond_chance(model.prevalence[at]));
+    if let Some(at) = missing.filter(|_| job.arguments.number("min_coverage") > 0.0) {
+        fail!(
+            "{:.0}% of the training samples had the feature '{}', and none of these has; add it, or set min_coverage => 0",
+            100.0 * model.prevalence[at],
+            model.names.name(at as u32)
+        );
+    }
+    Ok(())
 }

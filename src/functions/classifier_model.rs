@@ -2,7 +2,7 @@
 //!
 //! | part | key | numbers |
 //! |---|---|---|
-//! | `weight` | a feature | its weight, in log-odds for one of its own units |
+//! | `weight` | a feature | its weight, in log-odds for one of its own units, and the share of samples that had it |
 //! | `intercept` | | the log-odds of a sample with no features |
 
 use phenosql_kernels::Rows;
@@ -22,25 +22,25 @@ pub struct Training {
 }
 
 impl Training {
-    /// The share of a new sample's features that the model can expect to know: those that one sample alone has
-    /// would have been unknown without it.
-    fn coverage(&self) -> f64 {
+    fn samples_with_each_feature(&self) -> Vec<usize> {
         let mut samples = vec![0; self.names.len()];
         self.features.items().iter().for_each(|feature| samples[feature.column as usize] += 1);
-        1.0 - samples.iter().filter(|&&count| count == 1).count() as f64 / self.features.items().len().max(1) as f64
+        samples
     }
 }
 
 pub struct ClassifierModel {
     pub names: Vocabulary,
     pub linear: Linear,
+    /// The chance that a sample has each feature.
+    pub prevalence: Vec<f64>,
     pub coverage: f64,
 }
 
 impl ClassifierModel {
     pub fn read(input: Input) -> Result<Self> {
         let model = Model::read_kind(input, KIND)?;
-        let rows = model.part("weight", 1)?;
+        let rows = model.part("weight", 2)?;
         let [intercept] = model.part("intercept", 1)? else { return Err(damaged("intercept")) };
         Ok(Self {
             names: Vocabulary::new(rows.iter().map(|row| &row.key)),
@@ -48,12 +48,17 @@ impl ClassifierModel {
                 weights: rows.iter().map(|row| row.numbers[0]).collect(),
                 intercept: intercept.numbers[0],
             },
+            prevalence: rows.iter().map(|row| row.numbers[1]).collect(),
             coverage: model.info("coverage")?,
         })
     }
 }
 
 pub fn table(training: &Training, options: &Options, fit: &Fit) -> Model {
+    let samples = training.samples_with_each_feature();
+    // A feature that one sample alone has would have been unknown without it, as a new sample's may be.
+    let lone = samples.iter().filter(|&&count| count == 1).count();
+    let coverage = 1.0 - lone as f64 / training.features.items().len().max(1) as f64;
     let mut table = Model::new(KIND);
     table.describe(&[
         ("loss", &if options.loss == Loss::Hinge { "hinge" } else { "logistic" }),
@@ -67,13 +72,15 @@ pub fn table(training: &Training, options: &Options, fit: &Fit) -> Model {
         ("positives", &training.labels.iter().filter(|&&label| label).count()),
         ("features", &training.names.len()),
         ("nonzeros", &fit.linear.weights.iter().filter(|&&weight| weight != 0.0).count()),
-        ("coverage", &training.coverage()),
+        ("coverage", &coverage),
         ("calibration_slope", &fit.calibration_slope),
         ("iterations", &fit.iterations),
         ("converged", &fit.converged),
         ("log_likelihood", &fit.log_likelihood),
     ]);
     table.add("intercept", "", "", [fit.linear.intercept]);
-    training.names.names().zip(&fit.linear.weights).for_each(|(name, &weight)| table.add("weight", name, "", [weight]));
+    for ((name, &weight), count) in training.names.names().zip(&fit.linear.weights).zip(samples) {
+        table.add("weight", name, "", [weight, count as f64 / (training.labels.len() + 1) as f64]);
+    }
     table
 }

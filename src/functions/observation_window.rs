@@ -2,16 +2,15 @@
 
 use std::ops::RangeInclusive;
 
-use arrow::array::{ArrayRef, IntervalYearMonthArray, RecordBatch, UInt32Array};
-use arrow::compute::kernels::numeric::sub;
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field};
 use phenosql_kernels::Rows;
 use phenosql_kernels::time::Window;
 
 use crate::engine::{Arguments, Duration, Function, Job, Kind, Others, Parameter, Result, Shape, Value, fail};
-use crate::relations::clock::{Clock, common_time_type};
-use crate::relations::columns::{INDEX_TIME, PATIENT_ID, carried_fields, complete_rows, convert, field, present};
+use crate::relations::clock::{Clock, common_time_type, months_before, ticks_in};
+use crate::relations::columns::{INDEX_TIME, PATIENT_ID, carried_fields, complete_rows, field, present};
 use crate::relations::events::EVENTS;
 use crate::relations::labels::Population;
 use crate::relations::samples::{KEY_COLUMNS, SampleKey, Samples};
@@ -58,13 +57,8 @@ impl Cut {
     }
 
     fn windows(&self, index_times: &ArrayRef) -> Result<Vec<RangeInclusive<i64>>> {
-        let months_before = |times: ArrayRef, months| match months {
-            0 => Ok(times),
-            _ => sub(&times, &IntervalYearMonthArray::new_scalar(months)),
-        };
-        let ends = months_before(convert(index_times, &self.time_type)?, self.gap_months)?;
-        let starts = self.clock.read(&months_before(ends.clone(), self.length_months)?)?;
-        let ends = self.clock.read(&ends)?;
+        let ends = months_before(&self.time_type, ticks_in(&self.time_type, index_times)?, self.gap_months)?;
+        let starts = months_before(&self.time_type, ends.clone(), self.length_months)?;
         self.clock.refuse_date_digits("index_time", ends.iter().copied())?;
         Ok(starts.iter().zip(&ends).map(|(&start, &end)| self.window.times(start, end)).collect())
     }
@@ -83,9 +77,17 @@ fn plan(arguments: &Arguments) -> Result<Vec<Field>> {
 /// A cohort's windows, under the key that events are matched by: the patient, or the sample if events have index times.
 struct Cohort {
     owners: Samples,
-    /// Each owner's samples and their windows, in order of time.
-    windows: Rows<(u32, RangeInclusive<i64>)>,
+    /// Each owner's windows, in order of their ends.
+    windows: Rows<Slot>,
     index_times: ArrayRef,
+}
+
+#[derive(Clone)]
+struct Slot {
+    sample: u32,
+    times: RangeInclusive<i64>,
+    /// Of this window and those after it. Calendar months can give a later window an earlier start.
+    earliest_start: i64,
 }
 
 impl Cohort {
@@ -94,9 +96,17 @@ impl Cohort {
         let distinct = population.one_row_each(job)?;
         let index_times = distinct["index_time"].clone();
         let (owners, owner_of_sample) = key.group(&distinct)?;
-        let mut all: Vec<_> = owner_of_sample.into_iter().zip((0..).zip(cut.windows(&index_times)?)).collect();
-        all.sort_by_key(|(owner, (_, window))| (*owner, *window.end()));
-        let windows = all.chunk_by(|a, b| a.0 == b.0).map(|own| own.iter().map(|(_, window)| window.clone())).collect();
+        let slot = |(sample, times): (u32, RangeInclusive<i64>)| Slot { sample, earliest_start: *times.start(), times };
+        let mut all: Vec<_> =
+            owner_of_sample.into_iter().zip((0..).zip(cut.windows(&index_times)?).map(slot)).collect();
+        all.sort_by_key(|(owner, slot)| (*owner, *slot.times.end()));
+        let mut windows: Rows<_> =
+            all.chunk_by(|a, b| a.0 == b.0).map(|own| own.iter().map(|(_, slot)| slot.clone())).collect();
+        windows.for_each_row(|slots| {
+            (1..slots.len()).rev().for_each(|at| {
+                slots[at - 1].earliest_start = slots[at - 1].earliest_start.min(slots[at].earliest_start)
+            });
+        });
         Ok(Self { owners, windows, index_times })
     }
 }
@@ -106,6 +116,14 @@ fn run(job: &Job) -> Result<()> {
     let key = SampleKey::joining_loosely(&job.arguments, "events", "cohort")?;
     let cohort = Cohort::read(job, &cut, &key)?;
     let index = cohort.owners.index();
+    if job.arguments.column_type("events", "time") == Some(&DataType::Date32)
+        && cut.window.gap == 0.0
+        && cut.gap_months == 0
+        && let Clock::Calendar { ticks_a_day } = cut.clock
+        && ticks_in(&cut.time_type, &cohort.index_times)?.iter().any(|time| time % ticks_a_day as i64 != 0)
+    {
+        job.notify("events are dates, so all those of an index time's own day count as earlier; cast index_time to DATE to leave them out");
+    }
     // A null code stays: it is a visit at which nothing was seen.
     let required = present(job.arguments.schema("events"), &["patient_id", "index_time", "time"]);
     let mut skipped = 0;
@@ -114,7 +132,7 @@ fn run(job: &Job) -> Result<()> {
     job.input("events").for_each(|batch| {
         let (batch, incomplete) = complete_rows(batch, &required)?;
         skipped += incomplete;
-        let times = cut.clock.read(&convert(&batch["time"], &cut.time_type)?)?;
+        let times = ticks_in(&cut.time_type, &batch["time"])?;
         if !times.is_empty() && !matches!(verdict, Some(Ok(()))) {
             verdict = Some(cut.clock.refuse_date_digits("time", times.iter().copied()));
         }
@@ -145,11 +163,12 @@ struct Matches {
 }
 
 impl Matches {
-    fn add(&mut self, row: u32, time: i64, windows: &[(u32, RangeInclusive<i64>)]) {
-        let open = &windows[windows.partition_point(|(_, window)| *window.end() < time)..];
-        for (sample, _) in open.iter().take_while(|(_, window)| *window.start() <= time) {
+    fn add(&mut self, row: u32, time: i64, windows: &[Slot]) {
+        let open = &windows[windows.partition_point(|slot| *slot.times.end() < time)..];
+        for slot in open.iter().take_while(|slot| slot.earliest_start <= time).filter(|slot| slot.times.contains(&time))
+        {
             self.rows.push(row);
-            self.samples.push(*sample);
+            self.samples.push(slot.sample);
         }
     }
 

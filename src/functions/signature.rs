@@ -7,9 +7,9 @@ use super::temporal_graph::read_graphs;
 use crate::engine::{Arguments, Function, Job, Kind, Parameter, Result, Value, fail, plural};
 use crate::relations::columns::{number_field, numbers, text_field};
 use crate::relations::coverage::{Known, MIN_COVERAGE};
+use crate::relations::features;
 use crate::relations::graph::{GRAPH, SampleGraphs};
 use crate::relations::model::{self, MODEL};
-use crate::relations::{features, vocabulary::Vocabulary};
 
 const GRAPH_PARAMETER: Parameter = Parameter::required("graph", Kind::Relation(&GRAPH));
 const FIT_PARAMETERS: &[Parameter] = &[
@@ -47,7 +47,7 @@ pub static EMBED: Function = Function {
     run: |job| {
         let input = read_graphs(job.input("graph"))?;
         let model = SignatureModel::fitted(&input.codes, fit(job, &input)?.1);
-        emit_coefficients(job, &input, &project(job, &input, &model)?)
+        emit_coefficients(job, &input, &model, &project(job, &input, &model)?)
     },
 };
 
@@ -66,7 +66,7 @@ pub static TRANSFORM: Function = Function {
             &input.codes,
             &projection.code_uses,
         )?;
-        emit_coefficients(job, &input, &projection)
+        emit_coefficients(job, &input, &model, &projection)
     },
 };
 
@@ -128,7 +128,10 @@ fn report_doubts(job: &Job, fit: &signature::Fit) {
     let empty: Vec<_> =
         fit.signatures.weights.columns().into_iter().map(|own| own.iter().all(|&weight| weight == 0.0)).collect();
     if let count @ 1.. = empty.iter().filter(|&&empty| empty).count() {
-        job.notify(&format!("signatures with no edges, which signature_edges does not list: {count} of {k}"));
+        let share: f64 = fit.usage.iter().zip(&empty).filter(|&(_, &empty)| empty).map(|(usage, _)| usage.share).sum();
+        job.notify(&format!(
+            "signatures with no edges, which signature_edges does not list: {count} of {k}, with a share of {share:.2}"
+        ));
     }
     let thin = fit.usage.iter().zip(&empty).filter(|&(usage, &empty)| !empty && usage.patients < FEW_PATIENTS);
     if let count @ 1.. = thin.count() {
@@ -143,16 +146,16 @@ fn project(job: &Job, input: &SampleGraphs, model: &SignatureModel) -> Result<Pr
     Ok(signature::project(&input.graphs, input.codes.len(), &model.signatures, &translation, job)?)
 }
 
-/// Padded, so that they sort in order.
-fn feature_names(k: usize) -> Vocabulary {
-    let digits = k.to_string().len();
-    Vocabulary::new((1..=k).map(|number| format!("signature_{number:0digits$}")))
-}
-
 /// Zeros are rows too, so that an average over a feature's rows is its average over samples.
-fn emit_coefficients(job: &Job, input: &SampleGraphs, projection: &Projection) -> Result<()> {
+fn emit_coefficients(job: &Job, input: &SampleGraphs, model: &SignatureModel, projection: &Projection) -> Result<()> {
     let k = projection.coefficients.ncols();
-    let names = feature_names(k);
+    let names = model.feature_names();
+    if projection.unmatched > 0 {
+        let counts = format!("{} of {}", projection.unmatched, input.samples.len());
+        job.notify(&format!(
+            "samples with none of the signatures' edges, which get the mix of an empty graph: {counts}"
+        ));
+    }
     job.emit(projection.coefficients.len(), |name, rows| match name {
         "feature" => names.column(rows.map(|row| (row % k) as u32)),
         "weight" => Ok(numbers(rows.map(|row| projection.coefficients[[row / k, row % k]]))),
@@ -162,7 +165,7 @@ fn emit_coefficients(job: &Job, input: &SampleGraphs, projection: &Projection) -
 
 fn list_edges(job: &Job) -> Result<()> {
     let model = SignatureModel::read(job.input("model"))?;
-    let (ends, names) = (&model.signatures.edges, feature_names(model.usage.len()));
+    let (ends, names) = (&model.signatures.edges, model.feature_names());
     for (k, (weights, usage)) in model.signatures.weights.columns().into_iter().zip(&model.usage).enumerate() {
         let mut edges: Vec<_> = weights.iter().copied().zip(ends).filter(|&(weight, _)| weight > 0.0).collect();
         edges.sort_by(|a, b| b.0.total_cmp(&a.0));

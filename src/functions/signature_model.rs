@@ -9,6 +9,7 @@
 use ndarray::Array2;
 use phenosql_kernels::Control;
 use phenosql_kernels::signature::{Fit, Options, Signatures, Usage};
+use twox_hash::XxHash64;
 
 use crate::engine::{Input, Result};
 use crate::relations::graph::SampleGraphs;
@@ -38,6 +39,19 @@ impl SignatureModel {
             usage: fit.usage,
             coverage: fit.coverage,
         }
+    }
+
+    /// Such as `signature_qkzt_01`. The letters come from each signature's heaviest edge, so the features of unlike
+    /// fits can be combined, and a classifier cannot mistake one set for the other.
+    pub fn feature_names(&self) -> Vocabulary {
+        let heaviest = self.signatures.weights.columns().into_iter().map(|weights| {
+            let top = weights.iter().zip(&self.signatures.edges).max_by(|a, b| a.0.total_cmp(b.0));
+            top.map_or([""; 2], |(_, &(source, target))| [source, target].map(|code| self.codes.name(code)))
+        });
+        let hash = XxHash64::oneshot(0, heaviest.flatten().collect::<Vec<_>>().join("\n").as_bytes());
+        let letters: String = hash.to_le_bytes()[..4].iter().map(|byte| char::from(b'a' + byte % 26)).collect();
+        let digits = self.usage.len().to_string().len();
+        Vocabulary::new((1..=self.usage.len()).map(|number| format!("signature_{letters}_{number:0digits$}")))
     }
 
     pub fn read(input: Input) -> Result<Self> {

@@ -1,8 +1,10 @@
 //! Time columns as integers, and durations in the same unit.
 
+use arrow::array::timezone::Tz;
 use arrow::array::{Array, AsArray};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit};
+use chrono::{DateTime, Months, TimeDelta, TimeZone};
 use datafusion::logical_expr::type_coercion::binary::binary_numeric_coercion;
 use phenosql_kernels::time::{Axis, decode_real, encode_real, is_yyyymmdd, whole_if_close};
 
@@ -103,10 +105,11 @@ impl Clock {
             Self::Fixed { scale } => time as f64 / 10f64.powi(scale.into()),
             Self::Float => decode_real(time),
         };
-        let mut numbers = times.map(number).peekable();
+        // Claims use these for an unknown date.
+        let mut numbers = times.map(number).filter(|own| ![0.0, -1.0, 99_999_999.0].contains(own)).peekable();
         if numbers.peek().is_some() && numbers.all(is_yyyymmdd) {
             fail!(
-                "every {column} is a number of the form YYYYMMDD; make it a date with \
+                "every {column} is a number of the form YYYYMMDD, or starts so; make it a date with \
                  to_date(CAST(CAST({column} AS BIGINT) AS VARCHAR), '%Y%m%d')"
             );
         }
@@ -114,7 +117,35 @@ impl Clock {
     }
 }
 
-/// A type that holds both times exactly. Each comes with the words that name it in an error.
+/// Reads times as ticks of `common`, a type from [`common_time_type`]. A date beyond its range, such as 9999-12-31
+/// in nanoseconds, becomes its last tick.
+pub fn ticks_in(common: &DataType, times: &dyn Array) -> Result<ScalarBuffer<i64>> {
+    match (Clock::of_checked(times.data_type()), Clock::of_checked(common)) {
+        (own @ Clock::Calendar { ticks_a_day: coarse }, Clock::Calendar { ticks_a_day: fine }) if coarse < fine => {
+            Ok(own.read(times)?.iter().map(|time| time.saturating_mul((fine / coarse) as i64)).collect())
+        }
+        (own @ Clock::Calendar { .. }, _) => own.read(times),
+        (_, clock) => clock.read(&convert(times, common)?),
+    }
+}
+
+/// Steps times of a calendar type back by whole months, on the wall clock of its time zone.
+pub fn months_before(data_type: &DataType, times: ScalarBuffer<i64>, months: i32) -> Result<ScalarBuffer<i64>> {
+    let (Clock::Calendar { ticks_a_day }, 1..) = (Clock::of_checked(data_type), months) else { return Ok(times) };
+    let zone: Tz = if let DataType::Timestamp(_, Some(zone)) = data_type { zone } else { "UTC" }.parse()?;
+    let step_back = |time: i64| {
+        let now = DateTime::from_timestamp((i128::from(time) * 86_400).div_euclid(ticks_a_day as i128) as i64, 0)?;
+        let wall = now.with_timezone(&zone).naive_local().checked_sub_months(Months::new(months as u32))?;
+        // When clocks change, a wall time can come twice, or be skipped.
+        let then =
+            [wall, wall + TimeDelta::hours(1)].iter().find_map(|wall| zone.from_local_datetime(wall).earliest())?;
+        let ticks = i128::from(now.timestamp() - then.timestamp()) * ticks_a_day as i128 / 86_400;
+        i64::try_from(i128::from(time) - ticks).ok()
+    };
+    Ok(times.iter().map(|&time| step_back(time).unwrap_or(i64::MIN)).collect())
+}
+
+/// The type in which two times are compared. Each comes with the words that name it in an error.
 pub fn common_time_type((a_name, a): (&str, &DataType), (b_name, b): (&str, &DataType)) -> Result<DataType> {
     let zone = |data_type: &DataType| match data_type {
         DataType::Timestamp(_, Some(zone)) => Some(matches!(&**zone, "UTC" | "Etc/UTC" | "Z" | "+00:00")),
@@ -129,6 +160,8 @@ pub fn common_time_type((a_name, a): (&str, &DataType), (b_name, b): (&str, &Dat
             Some(if of_a >= of_b { a } else { b }.clone())
         }
         (Clock::Calendar { .. }, _) | (_, Clock::Calendar { .. }) => None,
+        // A single 0.7 is less than a double 0.7, and must not pass for an earlier time.
+        (Clock::Float, Clock::Float) => Some(DataType::Float32),
         (Clock::Float, _) | (_, Clock::Float) => Some(DataType::Float64),
         _ => binary_numeric_coercion(a, b),
     };

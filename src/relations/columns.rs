@@ -10,15 +10,18 @@ use arrow::datatypes::{DataType, Field, Float64Type, Schema};
 use super::clock::Clock;
 use crate::engine::{Column, Result, Role};
 
-pub const ID: Role = Role { accepts: |found| is_whole(found) || found.is_string(), expectation: "an integer or text" };
+pub const ID: Role = Role {
+    accepts: |found| is_whole(found) || found.is_string(),
+    expectation: "an integer or text; use CAST(… AS BIGINT), or encode(…, 'hex') for a binary id",
+};
 pub const CODE: Role = Role {
     accepts: |found| is_whole(found) || found.is_string() || found.is_null(),
-    expectation: "text or an integer; a float would merge codes such as 250.0 and 250.00",
+    expectation: "text or an integer; use CAST(… AS VARCHAR), but mind that a float has lost the zeros of 042 and 250.00",
 };
 pub const TEXT: Role = Role { accepts: DataType::is_string, expectation: "text" };
 pub const MOMENT: Role = Role {
     accepts: |found| Clock::of(found).is_some(),
-    expectation: "a date, a timestamp or a number; convert text with CAST(… AS DATE) or to_date(…, '%d/%m/%Y')",
+    expectation: "a date, a timestamp or a number; cast it, as in CAST(… AS DATE) or to_date(…, '%d/%m/%Y')",
 };
 pub const NUMBER: Role = Role { accepts: |found| found.is_numeric() || found.is_null(), expectation: "a number" };
 pub const CLASS: Role = Role {

@@ -1,12 +1,11 @@
 //! The events relation: `patient_id, time, code`.
 
 use arrow::array::{Array, RecordBatch};
-use arrow::compute::kernels::cmp::gt;
 use arrow::datatypes::{DataType, Schema};
 use phenosql_kernels::graph::Event;
 
-use super::clock::{Clock, common_time_type};
-use super::columns::{CODE, INDEX_TIME, MOMENT, PATIENT_ID, convert, show};
+use super::clock::{Clock, common_time_type, ticks_in};
+use super::columns::{CODE, INDEX_TIME, MOMENT, PATIENT_ID, show};
 use super::gather::{Gathered, Item, gather};
 use super::samples::SampleKey;
 use super::vocabulary::Interner;
@@ -55,8 +54,8 @@ fn comparison_type(events: &Schema) -> Result<Option<DataType>> {
 }
 
 fn refuse_future(batch: &RecordBatch, common: &DataType) -> Result<()> {
-    let late = gt(&convert(&batch["time"], common)?, &convert(&batch["index_time"], common)?)?;
-    if let Some(row) = late.values().set_indices().next() {
+    let (times, index_times) = (ticks_in(common, &batch["time"])?, ticks_in(common, &batch["index_time"])?);
+    if let Some(row) = times.iter().zip(&index_times).position(|(time, index_time)| time > index_time) {
         let [patient, time, index_time] = ["patient_id", "time", "index_time"].map(|name| show(&batch[name], row));
         fail!(
             "patient {patient} has an event at {time}, after its index_time {index_time}; \

@@ -73,6 +73,7 @@ pub fn read_classes(name: &str, column: &dyn Array) -> Result<Vec<Option<bool>>>
         _ if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => Ok(None),
         1.0 => Ok(Some(true)),
         0.0 | -1.0 if *negative.get_or_insert(value) == value => Ok(Some(false)),
+        _ if value.is_nan() => fail!("{name} has the value NaN; make it null with nanvl({name}, NULL)"),
         0.0 | -1.0 => fail!("{name} has both 0 and -1; use one of them for the negative class, and NULL for no label"),
         _ => fail!(
             "{name} has the value {value}, but must be boolean, 0/1 or -1/1; compare it, as in ({name} = {value})"

@@ -1,12 +1,12 @@
 //! CSV with a header, typed only where nothing is lost. DataFusion's inference would read `042` as 42.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::compute::kernels::cast_utils::Parser;
-use arrow::datatypes::{DataType, Date32Type, Field, Schema, TimeUnit, TimestampMicrosecondType};
-use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::plan_err;
+use arrow::datatypes::{DataType, Date32Type, Field, Schema, SchemaRef, TimeUnit, TimestampMicrosecondType};
+use datafusion::catalog::Session;
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::csv::CsvFormat;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
@@ -14,51 +14,51 @@ use datafusion::error::Result;
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
 
-use super::files::Files;
+use super::files::DataFile;
+use super::shards;
 
 /// Columns that hold codes, however much those look like numbers.
 const ALWAYS_TEXT: [&str; 4] = ["code", "source", "target", "feature"];
 
-pub async fn open(
-    session: &dyn Session,
-    files: &Files,
-    compression: FileCompressionType,
-) -> Result<Arc<dyn TableProvider>> {
-    let format = CsvFormat::default()
+/// Reads every column as text, unless it is given a schema.
+pub fn format(compression: FileCompressionType) -> CsvFormat {
+    CsvFormat::default()
         .with_has_header(true)
         .with_newlines_in_values(true)
         .with_file_compression_type(compression)
-        .with_schema_infer_max_rec(0);
-    let format: Arc<dyn FileFormat> = Arc::new(format);
-    let header = format.infer_schema(session, &files.store, &files.objects[..1]).await?;
-    // A schema binds to a file's columns by position.
-    for object in files.objects.chunks(1).skip(1) {
-        if format.infer_schema(session, &files.store, object).await? != header {
-            return plan_err!("{} and {} have different headers", files.objects[0].location, object[0].location);
-        }
-    }
-    let names: Vec<_> = header.fields().iter().map(|field| field.name()).collect();
-    let schema = |types: &[DataType]| {
-        let fields = names.iter().zip(types).map(|(&name, data_type)| Field::new(name, data_type.clone(), true));
+        .with_schema_infer_max_rec(0)
+}
+
+/// Reads the files through, and gives each header the types that suit its columns in all of them.
+pub async fn with_types(
+    session: &dyn Session,
+    files: &[DataFile],
+    headers: &[SchemaRef],
+    format: &Arc<dyn FileFormat>,
+) -> Result<Vec<SchemaRef>> {
+    let mut spellings: HashMap<_, _> =
+        ALWAYS_TEXT.iter().map(|&name| (name.to_owned(), Some(Spelling::Text))).collect();
+    let typed = |header: &SchemaRef, spellings: &HashMap<String, Option<Spelling>>| {
+        let spelling = |name: &str| spellings.get(&name.to_lowercase()).copied().flatten().unwrap_or(Spelling::Text);
+        let fields = header.fields().iter().map(|own| Field::new(own.name(), spelling(own.name()).data_type(), true));
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
     };
-
-    let as_text = super::table(files, Arc::clone(&format), schema(&vec![DataType::Utf8; names.len()]))?;
-    let mut batches = execute_stream(as_text.scan(session, None, &[], None).await?, session.task_ctx())?;
-    let start = |name: &&String| ALWAYS_TEXT.contains(&name.to_lowercase().as_str()).then_some(Spelling::Text);
-    let mut spellings: Vec<_> = names.iter().map(start).collect();
-    while let Some(batch) = batches.try_next().await? {
-        for (seen, column) in spellings.iter_mut().zip(batch.columns()) {
-            for text in column.as_string::<i32>().iter().flatten() {
-                if *seen == Some(Spelling::Text) {
-                    break;
+    for (file, header) in files.iter().zip(headers) {
+        let as_text = shards::listing(&[file], format, typed(header, &HashMap::new()))?;
+        let mut batches = execute_stream(as_text.scan(session, None, &[], None).await?, session.task_ctx())?;
+        while let Some(batch) = batches.try_next().await? {
+            for (field, column) in header.fields().iter().zip(batch.columns()) {
+                let seen = spellings.entry(field.name().to_lowercase()).or_default();
+                for text in column.as_string::<i32>().iter().flatten() {
+                    if *seen == Some(Spelling::Text) {
+                        break;
+                    }
+                    *seen = Some(seen.map_or(Spelling::of(text), |seen| seen.and(Spelling::of(text))));
                 }
-                *seen = Some(seen.map_or(Spelling::of(text), |seen| seen.and(Spelling::of(text))));
             }
         }
     }
-    let types: Vec<_> = spellings.into_iter().map(|seen| seen.unwrap_or(Spelling::Text).data_type()).collect();
-    super::table(files, format, schema(&types))
+    Ok(headers.iter().map(|header| typed(header, &spellings)).collect())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,17 +2,15 @@
 //!
 //! DataFusion's own listing passes over subfolders without a word, which would lose a data set's shards.
 
-use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
-use datafusion::catalog::Session;
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
-use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::error::Result;
-use datafusion::object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use glob::{MatchOptions, Pattern};
-use url::Url;
+use percent_encoding::percent_decode_str;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -20,9 +18,8 @@ pub enum Format {
     Csv(FileCompressionType),
 }
 
-const SUFFIXES: [(&str, Format); 7] = [
+const SUFFIXES: [(&str, Format); 6] = [
     (".parquet", Format::Parquet),
-    (".pq", Format::Parquet),
     (".csv", Format::Csv(FileCompressionType::UNCOMPRESSED)),
     (".csv.gz", Format::Csv(FileCompressionType::GZIP)),
     (".csv.bz2", Format::Csv(FileCompressionType::BZIP2)),
@@ -30,83 +27,68 @@ const SUFFIXES: [(&str, Format); 7] = [
     (".csv.zst", Format::Csv(FileCompressionType::ZSTD)),
 ];
 
-pub struct Files {
+pub struct DataFile {
+    pub path: PathBuf,
     pub format: Format,
-    pub store: Arc<dyn ObjectStore>,
-    pub objects: Vec<ObjectMeta>,
-    /// Each file, or the one folder above `name=value` partitions, whose files end in `suffix`.
-    pub urls: Vec<ListingTableUrl>,
-    pub suffix: String,
-    pub partition_columns: Vec<String>,
+    /// From the `name=value` folders above it.
+    pub partition: Vec<(String, Option<String>)>,
 }
 
-impl Files {
-    pub async fn find(session: &dyn Session, path: &str) -> Result<Self> {
-        let paths = list(path)?;
-        let Some(first) = paths.first() else { return plan_err!("no Parquet or CSV file found at '{path}'") };
-        let (suffix, format) = format_of(first).unwrap_or(("", Format::Parquet));
-        if let Some(other) = paths.iter().find(|other| format_of(other).is_some_and(|(_, own)| own != format)) {
-            return plan_err!("'{path}' mixes formats, as in {} and {}; use a glob", first.display(), other.display());
-        }
-        let mut urls = paths.iter().map(|file| url(file)).collect::<Result<Vec<_>>>()?;
-        let store = session.runtime_env().object_store(&urls[0])?;
-        let mut objects = Vec::new();
-        for (file, url) in paths.iter().zip(&urls) {
-            let object = store.head(url.prefix()).await?;
-            if object.size == 0 {
-                return plan_err!("{} is an empty file", file.display());
-            }
-            objects.push(object);
-        }
-        let partition_columns = partition_columns(Path::new(path), first);
-        let partitioned = !partition_columns.is_empty();
-        if partitioned {
-            if paths.iter().any(|file| self::partition_columns(Path::new(path), file) != partition_columns) {
-                return plan_err!("the files in '{path}' are not all partitioned by {}", partition_columns.join(", "));
-            }
-            urls = vec![url(Path::new(path))?];
-        }
-        Ok(Self {
-            format,
-            store,
-            objects,
-            urls,
-            suffix: if partitioned { suffix } else { "" }.into(),
-            partition_columns,
-        })
-    }
-}
-
-fn list(path: &str) -> Result<Vec<PathBuf>> {
+/// At least one file, and all of one format.
+pub fn find(path: &str) -> Result<Vec<DataFile>> {
     let given = Path::new(path);
-    if given.is_file() {
-        return Ok(vec![given.to_owned()]);
+    let (root, paths) = match given {
+        _ if given.is_file() => (given, vec![given.to_owned()]),
+        _ if given.is_dir() => (given, matching(&format!("{}/**/*", Pattern::escape(path)))?),
+        _ => (given.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("")), matching(path)?),
+    };
+    let depth = root.iter().filter(|part| *part != ".").count();
+    let mut files = Vec::new();
+    for file in paths.into_iter().filter(|file| file.is_file()) {
+        let below: Vec<_> =
+            file.iter().filter(|part| *part != ".").skip(depth).map(|part| part.to_string_lossy()).collect();
+        let folders = &below[..below.len().saturating_sub(1)];
+        // Spark and Hive keep unfinished work and metadata under such names.
+        let aside = |name: &str| name.starts_with('_') && !name.contains('=');
+        if folders.iter().any(|name| aside(name)) || below.last().is_some_and(|name| name.ends_with("_metadata")) {
+            continue;
+        }
+        let partition = folders.iter().filter_map(|folder| partition_value(folder)).collect();
+        files.extend(format_of(&file)?.map(|format| DataFile { path: file.clone(), format, partition }));
     }
-    let pattern = if given.is_dir() { format!("{}/**/*", Pattern::escape(path)) } else { path.to_owned() };
-    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
-    let matches =
-        glob::glob_with(&pattern, options).map_err(|error| plan_datafusion_err!("bad glob '{path}': {error}"))?;
-    let mut files = matches.collect::<Result<Vec<_>, _>>().map_err(|error| plan_datafusion_err!("{error}"))?;
-    files.retain(|file| file.is_file() && format_of(file).is_some());
+    let Some(first) = files.first() else { return plan_err!("no Parquet or CSV file found at '{path}'") };
+    if let Some(other) = files.iter().find(|other| other.format != first.format) {
+        return plan_err!(
+            "'{path}' mixes formats, as in {} and {}; use a glob",
+            first.path.display(),
+            other.path.display()
+        );
+    }
     Ok(files)
 }
 
-fn format_of(file: &Path) -> Option<(&'static str, Format)> {
-    let name = file.file_name()?.to_string_lossy().to_lowercase();
-    SUFFIXES.into_iter().find(|(suffix, _)| name.ends_with(suffix))
+fn matching(pattern: &str) -> Result<Vec<PathBuf>> {
+    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+    let matches =
+        glob::glob_with(pattern, options).map_err(|error| plan_datafusion_err!("bad glob '{pattern}': {error}"))?;
+    matches.collect::<Result<_, _>>().map_err(|error| plan_datafusion_err!("{error}"))
 }
 
-fn url(path: &Path) -> Result<ListingTableUrl> {
-    let whole = path.canonicalize()?;
-    let url = if whole.is_dir() { Url::from_directory_path(&whole) } else { Url::from_file_path(&whole) };
-    ListingTableUrl::try_new(url.map_err(|()| plan_datafusion_err!("cannot read {}", path.display()))?, None)
+fn format_of(file: &Path) -> Result<Option<Format>> {
+    let name = file.to_string_lossy().to_lowercase();
+    let named = SUFFIXES.into_iter().find(|(suffix, _)| name.ends_with(suffix)).map(|(_, format)| format);
+    let mut start = Vec::new();
+    File::open(file)?.take(4).read_to_end(&mut start)?;
+    if named.is_some() && start.is_empty() {
+        return plan_err!("{} is an empty file", file.display());
+    }
+    // Hive gives its shards no suffix.
+    Ok(named.or((start == b"PAR1").then_some(Format::Parquet)))
 }
 
-/// The names of the folders between `root` and `file`, if all are `name=value`.
-fn partition_columns(root: &Path, file: &Path) -> Vec<String> {
-    let root: PathBuf = root.components().filter(|part| *part != Component::CurDir).collect();
-    let file: PathBuf = file.components().filter(|part| *part != Component::CurDir).collect();
-    let folders = file.parent().and_then(|parent| parent.strip_prefix(root).ok()).into_iter().flatten();
-    let names = folders.map(|folder| Some(folder.to_str()?.split_once('=')?.0.to_owned()));
-    names.collect::<Option<_>>().unwrap_or_default()
+fn partition_value(folder: &str) -> Option<(String, Option<String>)> {
+    let (name, value) = folder.split_once('=')?;
+    let value =
+        (value != "__HIVE_DEFAULT_PARTITION__").then(|| percent_decode_str(value).decode_utf8_lossy().into_owned());
+    Some((name.to_owned(), value))
 }

@@ -127,3 +127,14 @@ fn bad_labels_and_features_are_errors() {
         "feature 'bmi' of patient 7 is NaN",
     );
 }
+
+#[test]
+fn features_that_went_missing_are_noticed() {
+    let db = reference();
+    db.fails(
+        "SELECT * FROM classifier_predict((SELECT * FROM f WHERE feature <> 'x0'), classifier_fit(f, l))",
+        "had the feature 'x0'",
+    );
+    db.run("SELECT * FROM classifier_fit((SELECT * FROM f WHERE patient_id < 20), l)")
+        .told("with no features: 100 of 120");
+}

@@ -116,3 +116,35 @@ fn icd_categories() {
     }
     db.fails("SELECT icd_category('428', 11)", "`version` must be 9 or 10, not 11");
 }
+
+#[test]
+fn windows_at_the_calendars_awkward_places() {
+    let db = Db::new();
+    let count = |time: &str, index_times: &[&str], length| {
+        let cohort = index_times.iter().map(|own| format!("(1, {own})")).collect::<Vec<_>>().join(", ");
+        db.table("e", "patient_id, time, code", &format!("(1, {time}, 'a')")).table(
+            "c",
+            "patient_id, index_time",
+            &cohort,
+        );
+        db.rows(&format!("SELECT * FROM event_counts(observation_window(e, c, {length}))")).len()
+    };
+    let month = "INTERVAL '1 month'";
+    let month_ends = ["TIMESTAMP '2021-03-30 20:00:00'", "TIMESTAMP '2021-03-31 08:00:00'"];
+    assert_eq!(count("TIMESTAMP '2021-02-28 12:00:00'", &month_ends, month), 1);
+    let local = |time| format!("arrow_cast('{time}', 'Timestamp(s, \"America/New_York\")')");
+    for (time, index_time, expected) in [
+        ("2021-03-14T03:30:00", "2021-04-14T02:30:00", 1),
+        ("2021-03-14T01:59:00", "2021-04-14T02:30:00", 0),
+        ("2021-11-07T02:00:00", "2021-12-07T01:30:00", 1),
+        ("2021-03-01T00:00:00", "2021-04-01T00:00:00", 1),
+        ("2021-02-28T23:59:59", "2021-04-01T00:00:00", 0),
+    ] {
+        assert_eq!(count(&local(time), &[&local(index_time)], month), expected, "{time}");
+    }
+    assert_eq!(count("DATE '9999-12-31'", &["TIMESTAMP '2021-01-01'"], "NULL"), 0);
+    assert_eq!(count("CAST(0.7 AS REAL)", &["0.7"], "NULL"), 0);
+    assert_eq!(db.notices(), "");
+    assert_eq!(count("DATE '2021-01-01'", &["TIMESTAMP '2021-01-01 10:00:00'"], "5"), 1);
+    db.told("cast index_time to DATE");
+}

@@ -24,7 +24,7 @@ fn the_main_study_runs_and_its_scores_match_what_it_prints() {
     for row in aucs {
         assert!(row[1].parse::<f64>().unwrap() > 0.7 && outcome.stdout.contains(&row.join(",")), "{row:?}");
     }
-    assert!((1..=20).all(|number| outcome.stdout.contains(&format!("signature_{number:02},"))));
+    assert!((1..=20).all(|number| outcome.stdout.contains(&format!("_{number:02},"))));
 }
 
 #[test]
@@ -32,6 +32,8 @@ fn formats() {
     let sql = "CREATE TABLE t AS SELECT 'a,\"b' AS s, NULL::INT AS n, [1, 2] AS l; SELECT * FROM t; SELECT s FROM t WHERE false;";
     assert_eq!(output(&["-c", sql, "--format", "csv"]), "s,n,l\n\"a,\"\"b\",,\"[1, 2]\"\ns\n");
     assert_eq!(output(&["--format", "json", "-c", sql]), "[{\"s\":\"a,\\\"b\",\"n\":null,\"l\":[1,2]}]\n[]\n");
+    let twins = "SELECT * FROM (SELECT 1 x) a, (SELECT 2 x) b";
+    assert_eq!(output(&["--format", "json", "-c", twins]), "[{\"x\":1,\"x:1\":2}]\n");
     assert!(output(&["-c", sql, "--threads", "1"]).contains("| a,\"b | NULL | [1, 2] |"));
 }
 
@@ -51,6 +53,8 @@ fn set_values_stay_values() {
             output(&["-c", "SELECT $v AS v, '$v' AS s -- $other", "--set", &format!("v={value}"), "--format", "json"]);
         assert_eq!(printed, format!("[{{\"v\":{expected},\"s\":\"$v\"}}]\n"));
     }
+    let spelled = "SELECT 'LAB//$v' AS code, value FROM model_info(signature_fit(temporal_graph(simulate_ehr(9), 30, 90), 2, $v)) WHERE key = 'lambda'";
+    assert_eq!(output(&["-qc", spelled, "--set", "v=0.10", "--format", "csv"]), "code,value\nLAB//$v,0.1\n");
     let matches = "SELECT code FROM (VALUES ('428'), ('0428'), ('V45')) t(code) WHERE code = CAST($code AS VARCHAR)";
     assert_eq!(output(&["-c", matches, "--set", "code=428", "--format", "csv"]), "code\n428\n");
 }
@@ -72,6 +76,7 @@ fn a_failure_stops_the_job_and_gives_its_file_and_line() {
     for (third_line, printed, expected) in [
         ("SELECT * FROM\nsimulate_ehr(-1);", "a\n1\n", "error: job.sql:3: simulate_ehr: `patients` must be"),
         ("SELEC 2;", "", "error: job.sql:3: Expected: an SQL statement"),
+        ("COPY (SELECT 1) TO '$day.csv';", "", "error: job.sql:3: $day has no value"),
         ("SELECT $k;", "", "error: job.sql:3: $k has no value; pass --set k="),
     ] {
         fs::write(folder.path().join("job.sql"), format!("SELECT 1 AS a; -- one; two\n\n{third_line}\nSELECT 3;"))

@@ -32,6 +32,7 @@ fn a_copy_keeps_its_order_and_never_adds_to_a_folder() {
     db.run("COPY (SELECT * FROM range(30000) ORDER BY value DESC) TO '{tmp}/x.csv'");
     let text = fs::read_to_string(db.folder.path().join("x.csv")).unwrap();
     assert!(text.lines().skip(1).eq((0..30_000).rev().map(|value| value.to_string())));
+    assert_eq!(db.text("COPY (SELECT 5 AS x) TO '{tmp}/x.csv.gz' STORED AS CSV; SELECT * FROM '{tmp}/x.csv.gz'"), "5");
     let copy = "COPY (SELECT 1 AS x) TO '{tmp}/folder/' STORED AS PARQUET";
     db.run(copy).fails(copy, "is not empty");
     assert_eq!(db.text("SELECT * FROM '{tmp}/folder'"), "1");

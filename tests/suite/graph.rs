@@ -192,6 +192,11 @@ fn times_that_are_not_times_are_refused() {
     db.table("e", "patient_id, time, code", "(1, 20200131, 'a'), (1, 20200201, 'b')");
     let cast = "to_date(CAST(CAST(time AS BIGINT) AS VARCHAR), '%Y%m%d')";
     db.fails("SELECT * FROM temporal_graph(e, 30, 90)", cast);
+    db.fails("SELECT * FROM temporal_graph((SELECT * FROM e UNION ALL SELECT 1, 0, 'c'), 30, 90)", cast);
+    db.fails(
+        "SELECT * FROM temporal_graph((SELECT patient_id, time * 10000 + 1430 AS time, code FROM e), 30, 90)",
+        cast,
+    );
     db.fails("SELECT temporal_graph_agg(code, CAST(time AS DOUBLE), 30, 90) FROM e", cast);
     db.fails("SELECT * FROM observation_window(e, (SELECT 1 AS patient_id, 5 AS index_time), 90)", cast);
     db.fails(

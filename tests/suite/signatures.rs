@@ -67,7 +67,7 @@ fn edges_coefficients_and_info_agree_with_their_definitions_in_sql() {
         db.text("SELECT DISTINCT feature, round(share, 3), round(patients, 1) FROM signature_edges(m)"),
         db.text(usage)
     );
-    assert_eq!(db.text("SELECT feature FROM signature_edges(m) ORDER BY share DESC LIMIT 1"), "signature_1");
+    assert!(db.text("SELECT feature FROM signature_edges(m) ORDER BY share DESC LIMIT 1").ends_with("_1"));
 }
 
 #[test]
@@ -98,6 +98,9 @@ fn the_user_is_told_of_doubtful_fits() {
     let db = with_graph(6);
     db.run("SELECT * FROM signature_fit(g, 6)")
         .told("rest on fewer than 5 patients, and may show their records: 6 of 6");
+    let stranger = "(SELECT * FROM g UNION ALL SELECT 99, 'x', 'x', 1)";
+    db.run(&format!("SELECT * FROM signature_transform({stranger}, signature_fit(g, 2))"))
+        .told("mix of an empty graph: 1 of 7");
     db.run("SELECT * FROM signature_fit(g, 9)").told("signatures with no edges");
     db.run("SELECT * FROM signature_fit(g, 2, max_iter => 1)").told("stopped after 1 iteration without converging");
 }
@@ -116,4 +119,13 @@ fn bad_weights_are_errors() {
             expected,
         );
     }
+}
+
+#[test]
+fn a_classifier_refuses_the_features_of_another_fit() {
+    let db = with_graph(300);
+    db.run("CREATE TABLE l AS SELECT patient_id, bool_or(code = 'dx:copd') AS label FROM e GROUP BY 1");
+    db.run("CREATE TABLE m AS SELECT * FROM classifier_fit(signature_embed(g, 8, 0.1), l)");
+    let other = "signature_embed((SELECT * FROM g WHERE patient_id > 150), 8, 0.1)";
+    db.fails(&format!("SELECT * FROM classifier_predict({other}, m)"), "another vocabulary");
 }

@@ -47,8 +47,23 @@ fn csv_is_typed_only_where_nothing_is_lost() {
     assert_eq!(last, "39 0039 250.00 60.0 NULL false");
     let types = "SELECT DISTINCT arrow_typeof(id), arrow_typeof(code), arrow_typeof(day) FROM '{tmp}/a.csv'";
     assert_eq!(db.text(types), "Int64 Utf8 Date32");
-    db.write("b.csv", "code,id,zeros,money,kg,day,flag\n");
-    db.is_refused("SELECT * FROM '{tmp}/*.csv'", "have different headers");
+    db.write("b.csv", "CODE,ID\n7,3\n");
+    assert_eq!(db.text("SELECT id, code || '' FROM '{tmp}/*.csv' WHERE id > 1"), "2 39 | 3 7");
+}
+
+#[test]
+fn shards_from_different_tools_are_one_table() {
+    let db = Db::new();
+    let other = "SELECT 2::INT AS \"PATIENT_ID\", arrow_cast('b', 'Dictionary(Int8, LargeUtf8)') AS \"CODE\", DATE '2020-01-01' AS \"TIME\"";
+    db.run("COPY (SELECT 1 AS patient_id, TIMESTAMP '2020-01-01' AS time, 'a' AS code) TO '{tmp}/d/y=1/a.parquet'");
+    for name in ["y=2/b.pq", "y=2/.b.parquet", "_temporary/0/b.parquet"] {
+        db.run(&format!("COPY ({other}) TO '{{tmp}}/d/{name}' STORED AS PARQUET"));
+    }
+    db.write("d/README", "notes");
+    assert_eq!(db.text("SELECT * FROM event_counts('{tmp}/d')"), "1 a 1.0 | 2 b 1.0");
+    assert_eq!(db.text("SELECT patient_id FROM '{tmp}/d/*/*' WHERE y = '2'"), "2");
+    db.run("COPY (SELECT 'x' AS patient_id) TO '{tmp}/d/y=3/c.parquet'");
+    db.is_refused("SELECT * FROM '{tmp}/d'", "y=3/c.parquet; read them apart");
 }
 
 #[test]

@@ -86,10 +86,14 @@ pub fn whole_if_close(ticks: f64) -> f64 {
     if (ticks - whole).abs() <= 4.0 * f64::EPSILON * whole { whole } else { ticks }
 }
 
-/// Whether a number reads as a `YYYYMMDD` date.
+/// Whether a number reads as a `YYYYMMDD` date, alone or followed by `HHMM` or `HHMMSS`.
 pub fn is_yyyymmdd(number: f64) -> bool {
-    let digits = number as i64;
-    digits as f64 == number
+    let digits = match number as i64 {
+        long @ 10_000_000_000_000.. if long % 1_000_000 < 240_000 => long / 1_000_000,
+        long @ 100_000_000_000.. if long % 10_000 < 2400 => long / 10_000,
+        short => short,
+    };
+    number.fract() == 0.0
         && matches!(digits / 10_000, 1800..=2299 | 9999)
         && (1..=12).contains(&(digits / 100 % 100))
         && (1..=31).contains(&(digits % 100))

@@ -16,6 +16,8 @@ pub struct Projection {
     pub coefficients: Array2<f64>,
     /// For each of the graphs' codes, how many edges' ends it is.
     pub code_uses: Vec<u64>,
+    /// Samples that have none of the signatures' edges. All get the coefficients of an empty graph.
+    pub unmatched: usize,
 }
 
 /// `translation` gives the graphs' number for each of the signatures' codes. The graphs' codes are below `codes`.
@@ -38,21 +40,23 @@ pub fn project(
 
     let make = |samples: &Range<usize>| {
         let edges = graphs.edges(samples.clone())?;
-        let mut block = vec![0.0; samples.len() * k];
+        let (mut block, mut unmatched) = (vec![0.0; samples.len() * k], 0);
         dispatch!(Level::new(), simd => {
-            let (mut simplex, mut pull, mut found) = (Simplex::new(simd, &hull), vec![0.0; k], Vec::new());
-            for (fans, own) in edges.by_sample(samples.clone()).zip(block.chunks_exact_mut(k)) {
-                positions.find(&edges, fans, &mut found);
-                find_pull(&found, weights, &mut pull);
-                simplex.solve(&pull, own);
-            }
-        });
-        Result::<_>::Ok((block, edges))
+                    let (mut simplex, mut pull, mut found) = (Simplex::new(simd, &hull), vec![0.0; k], Vec::new());
+                    for (fans, own) in edges.by_sample(samples.clone()).zip(block.chunks_exact_mut(k)) {
+                        positions.find(&edges, fans, &mut found);
+                        unmatched += usize::from(found.is_empty());
+        find_pull(&found, weights, &mut pull);
+                        simplex.solve(&pull, own);
+                    }
+                });
+        Result::<_>::Ok((block, unmatched, edges))
     };
     let mut coefficients = Vec::with_capacity(graphs.samples() * k);
-    let mut code_uses = vec![0; codes];
+    let (mut code_uses, mut unmatched) = (vec![0; codes], 0);
     in_waves(&graphs.chunks(), control, make, |wave| {
-        for (block, edges) in wave {
+        for (block, own_unmatched, edges) in wave {
+            unmatched += own_unmatched;
             coefficients.extend(block);
             edges.fans.iter().for_each(|fan| code_uses[fan.source as usize] += fan.edges.len() as u64);
             edges.targets.iter().for_each(|&target| code_uses[target as usize] += 1);
@@ -60,7 +64,7 @@ pub fn project(
         Ok(())
     })?;
     let coefficients = Array2::from_shape_vec((graphs.samples(), k), coefficients).expect("one row for each sample");
-    Ok(Projection { coefficients, code_uses })
+    Ok(Projection { coefficients, code_uses, unmatched })
 }
 
 #[inline(always)]

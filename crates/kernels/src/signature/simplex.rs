@@ -47,7 +47,6 @@ pub struct Simplex<'a, S> {
     target: Vec<f64>,
     opposed_pull: Vec<f64>,
     gradient: Vec<f64>,
-    displaced: Vec<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -61,9 +60,9 @@ struct Member {
 
 impl<'a, S: Simd> Simplex<'a, S> {
     pub fn new(simd: S, hull: &'a Hull) -> Self {
-        let (support, factor, target, displaced) = Default::default();
+        let (support, factor, target) = Default::default();
         let [opposed_pull, gradient] = [(); 2].map(|()| vec![0.0; hull.stride]);
-        Self { simd, hull, support, factor, target, opposed_pull, gradient, displaced }
+        Self { simd, hull, support, factor, target, opposed_pull, gradient }
     }
 
     /// Starts from `a`, or from the nearest signature if `a` is all zero. Returns the minimum.
@@ -73,7 +72,7 @@ impl<'a, S: Simd> Simplex<'a, S> {
         self.start(pull, a);
         let mut best = f64::INFINITY;
         loop {
-            while !self.step_to_target(pull, a) {}
+            while !self.step_to_target(a) {}
             let (curvature, attraction) = self.find_gradient(pull, a);
             let value = 0.5 * (curvature - self.hull.lift) - attraction;
             // On the support the gradient is level, so only a signature below that level can improve the point.
@@ -93,37 +92,43 @@ impl<'a, S: Simd> Simplex<'a, S> {
     #[inline(always)]
     fn start(&mut self, pull: &[f64], a: &mut [f64]) {
         const SMALL: f64 = 0.02;
-        self.displaced.clear();
-        // Small coefficients go last: they are the likeliest to leave, and what follows a leaver is factored again.
+        self.support.clear();
+        // Small coefficients go last: they are the likeliest to leave, and what follows a leaver must be rotated.
         for (low, high) in [(SMALL, f64::INFINITY), (0.0, SMALL)] {
-            for (first, shares) in (0..).step_by(64).zip(a.chunks(64)) {
-                let mut bits =
-                    shares.iter().rev().fold(0u64, |bits, &own| 2 * bits + u64::from((low < own) & (own <= high)));
+            for first in (0..a.len()).step_by(64) {
+                let shares = a[first..].iter().take(64).rev();
+                let mut bits = shares.fold(0u64, |bits, &own| 2 * bits + u64::from((low < own) & (own <= high)));
                 while bits != 0 {
-                    self.displaced.push(first + bits.trailing_zeros() as usize);
+                    let k = first + bits.trailing_zeros() as usize;
                     bits &= bits - 1;
+                    if !self.admit(k, pull) {
+                        a[self.support[0].k] += std::mem::take(&mut a[k]);
+                    }
                 }
             }
         }
-        if self.displaced.is_empty() {
+        if self.support.is_empty() {
             let value = |k: usize| 0.5 * self.hull.row(k)[k] - pull[k];
-            let nearest = (0..a.len()).min_by(|&i, &j| value(i).total_cmp(&value(j))).unwrap_or(0);
-            a[nearest] = 1.0;
-            self.displaced.push(nearest);
+            self.admit((0..a.len()).min_by(|&i, &j| value(i).total_cmp(&value(j))).unwrap_or(0), pull);
         }
-        self.refactor(0, pull, a);
     }
 
-    /// Keeps the first `kept` of the support, and admits the displaced signatures after them.
+    /// Takes a member out of the support. Givens rotations make the factor triangular again.
     #[inline(always)]
-    fn refactor(&mut self, kept: usize, pull: &[f64], a: &mut [f64]) {
-        self.support.truncate(kept);
-        for at in 0..self.displaced.len() {
-            let k = self.displaced[at];
-            if !self.admit(k, pull) {
-                a[self.support[0].k] += std::mem::take(&mut a[k]);
-            }
+    fn dismiss(&mut self, leaving: usize) {
+        let stride = self.hull.stride;
+        for at in leaving..self.support.len() - 1 {
+            let (this, next) = (self.support[at], self.support[at + 1]);
+            let (left, right) = self.factor[at * stride..][..2 * stride].split_at_mut(stride);
+            let inverse_pivot = 1.0 / (left[next.k] * left[next.k] + right[next.k] * right[next.k]).sqrt();
+            let (cos, sin) = (left[next.k] * inverse_pivot, right[next.k] * inverse_pivot);
+            let rotate = |x: f64, y: f64| (cos * x + sin * y, cos * y - sin * x);
+            left.iter_mut().zip(right).for_each(|(x, y)| (*x, *y) = rotate(*x, *y));
+            let (ones, pulls) = (rotate(this.one, next.one), rotate(this.pull, next.pull));
+            self.support[at] = Member { k: next.k, inverse_pivot, one: ones.0, pull: pulls.0 };
+            self.support[at + 1] = Member { one: ones.1, pull: pulls.1, ..next };
         }
+        self.support.pop();
     }
 
     /// Adds a signature to the support, unless it lies in the support's affine hull.
@@ -154,7 +159,7 @@ impl<'a, S: Simd> Simplex<'a, S> {
     /// Moves towards the best point of the support's affine hull. If a coefficient reaches zero first, its
     /// signature leaves the support, and the answer is `false`.
     #[inline(always)]
-    fn step_to_target(&mut self, pull: &[f64], a: &mut [f64]) -> bool {
+    fn step_to_target(&mut self, a: &mut [f64]) -> bool {
         if let [only] = self.support[..] {
             a[only.k] = 1.0;
             return true;
@@ -178,9 +183,7 @@ impl<'a, S: Simd> Simplex<'a, S> {
             a[k] = (a[k] + reach * (target - a[k])).max(0.0);
         }
         a[self.support[leaving].k] = 0.0;
-        self.displaced.clear();
-        self.displaced.extend(self.support[leaving + 1..].iter().map(|member| member.k));
-        self.refactor(leaving, pull, a);
+        self.dismiss(leaving);
         false
     }
 
