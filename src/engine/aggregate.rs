@@ -34,12 +34,10 @@ impl Aggregate {
     fn bind(&self, literals: &[Option<&ScalarValue>]) -> Result<Arguments> {
         let mut arguments = Arguments::default();
         for (at, parameter) in (self.columns.len()..).zip(self.constants) {
-            let value = match literals.get(at) {
-                None => parameter.default,
-                Some(Some(literal)) => parameter.accept(literal)?,
-                Some(None) => fail!("`{}` must be a constant: {}", parameter.name, parameter.kind),
-            };
-            arguments.values.extend(value.map(|value| (parameter.name, value)));
+            if literals.get(at) == Some(&None) {
+                fail!("`{}` must be a constant: {}", parameter.name, parameter.kind);
+            }
+            parameter.bind(literals.get(at).copied().flatten(), &mut arguments)?;
         }
         Ok(arguments)
     }

@@ -67,32 +67,63 @@ impl fmt::Display for Value {
 
 #[derive(Clone, Debug, Default)]
 pub struct Arguments {
+    /// A list is several entries of one name.
     pub(super) values: Vec<(&'static str, Value)>,
+    pub(super) literals: Vec<(&'static str, ScalarValue)>,
     /// In the order of the node's inputs.
     pub(super) relations: Vec<(&'static str, SchemaRef)>,
 }
 
+/// A Rust type that an argument can be read as.
+pub trait FromValue: Sized {
+    fn from_value(value: Value) -> Option<Self>;
+}
+
 macro_rules! getter {
-    ($optional:ident, $certain:ident, $variant:ident, $type:ty) => {
-        pub fn $optional(&self, name: &str) -> Option<$type> {
-            self.values.iter().find(|(own, _)| *own == name).map(|&(_, value)| match value {
-                Value::$variant(value) => value as $type,
-                other => unreachable!("`{name}` is declared as {other:?}"),
-            })
+    ($getter:ident, $variant:ident, $type:ty) => {
+        impl FromValue for $type {
+            fn from_value(value: Value) -> Option<Self> {
+                if let Value::$variant(value) = value { Some(value as $type) } else { None }
+            }
         }
 
-        pub fn $certain(&self, name: &str) -> $type {
-            self.$optional(name).unwrap_or_else(|| unreachable!("`{name}` is neither required nor has a default"))
+        impl Arguments {
+            pub fn $getter(&self, name: &str) -> $type {
+                self.optional(name).unwrap_or_else(|| unreachable!("`{name}` is neither required nor has a default"))
+            }
         }
     };
 }
 
+getter!(duration, Duration, Duration);
+getter!(count, Integer, usize);
+getter!(number, Number, f64);
+getter!(flag, Flag, bool);
+getter!(choice, Choice, &'static str);
+
 impl Arguments {
-    getter!(optional_duration, duration, Duration, Duration);
-    getter!(optional_count, count, Integer, usize);
-    getter!(optional_number, number, Number, f64);
-    getter!(optional_flag, flag, Flag, bool);
-    getter!(optional_choice, choice, Choice, &'static str);
+    /// The distinct items of a list, or the one value, or nothing.
+    pub fn all<T: FromValue>(&self, name: &str) -> Vec<T> {
+        let read =
+            |&(_, value): &(_, Value)| T::from_value(value).unwrap_or_else(|| unreachable!("`{name}` is {value:?}"));
+        self.values.iter().filter(|(own, _)| *own == name).map(read).collect()
+    }
+
+    pub fn optional<T: FromValue>(&self, name: &str) -> Option<T> {
+        self.all(name).pop()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.values.iter().any(|(own, _)| *own == name) || self.optional_schema(name).is_some()
+    }
+
+    pub fn literals(&self, name: &str) -> impl Iterator<Item = &ScalarValue> {
+        self.literals.iter().filter(move |(own, _)| *own == name).map(|(_, literal)| literal)
+    }
+
+    pub fn texts(&self, name: &str) -> Vec<String> {
+        self.literals(name).map(ScalarValue::to_string).collect()
+    }
 
     pub fn seed(&self) -> u64 {
         self.count("seed") as u64
@@ -115,6 +146,7 @@ impl fmt::Display for Arguments {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let relations = self.relations.iter().map(|(name, _)| (*name).to_owned());
         let values = self.values.iter().map(|(name, value)| format!("{name} => {value}"));
-        f.write_str(&relations.chain(values).collect::<Vec<_>>().join(", "))
+        let literals = self.literals.iter().map(|(name, literal)| format!("{name} => {literal:?}"));
+        f.write_str(&relations.chain(values).chain(literals).collect::<Vec<_>>().join(", "))
     }
 }

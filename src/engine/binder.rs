@@ -11,31 +11,29 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::call::Call;
 use super::lookup::{self, Source};
-use super::{Function, Kind, Parameter, Result, fail};
+use super::{Arguments, Function, Kind, Parameter, Result, fail};
 
 pub fn bind(
     function: &'static Function,
     given: Vec<FunctionArg>,
     context: &mut dyn RelationPlannerContext,
 ) -> Result<Call> {
-    let (mut values, mut inputs) = (Vec::new(), Vec::new());
+    let (mut constants, mut inputs) = (Arguments::default(), Vec::new());
     for (parameter, argument) in function.parameters.iter().zip(arrange(function, given)?) {
         let is_null = matches!(&argument, Some(ast::Expr::Value(value)) if value.value == ast::Value::Null);
-        let value = match (argument, parameter.kind.shape()) {
+        match (argument, parameter.kind.shape()) {
             (None, _) if parameter.required => {
                 fail!("`{}` is missing: give {}, as in {}", parameter.name, parameter.kind, usage(function))
             }
-            (None, _) => parameter.default,
-            (Some(_), Some(_)) if is_null && !parameter.required => None,
+            (None, _) => parameter.bind(None, &mut constants)?,
+            (Some(_), Some(_)) if is_null && !parameter.required => {}
             (Some(argument), Some(shape)) => {
                 inputs.push((parameter.name, shape.select(parameter.name, relation(parameter, argument, context)?)?));
-                None
             }
-            (Some(argument), None) => parameter.accept(&constant(parameter, argument, context)?)?,
-        };
-        values.extend(value.map(|value| (parameter.name, value)));
+            (Some(argument), None) => parameter.bind(Some(&constant(parameter, argument, context)?), &mut constants)?,
+        }
     }
-    Call::new(function, values, inputs, None)
+    Call::new(function, constants, inputs, None)
 }
 
 /// The argument for each parameter, if one is given.

@@ -10,7 +10,7 @@ use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
 
-use super::{Arguments, Function, Result, Shape, Value};
+use super::{Arguments, Function, Result, Shape};
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -25,12 +25,12 @@ pub struct Call {
 impl Call {
     pub fn new(
         function: &'static Function,
-        values: Vec<(&'static str, Value)>,
+        constants: Arguments,
         inputs: Vec<(&'static str, LogicalPlan)>,
         wanted: Option<Vec<String>>,
     ) -> Result<Self> {
         let relations = inputs.iter().map(|(name, input)| (*name, Arc::clone(input.schema().inner()))).collect();
-        let arguments = Arguments { values, relations };
+        let arguments = Arguments { relations, ..constants };
         for (name, schema) in &arguments.relations {
             shape_of(function, name).check(name, schema)?;
         }
@@ -56,7 +56,7 @@ impl Call {
     /// Plans again, since type coercion can change an input's types, and so ours.
     pub fn rebuilt(&self, inputs: Vec<LogicalPlan>, wanted: Option<Vec<String>>) -> Result<Self, DataFusionError> {
         let inputs = self.arguments.relations.iter().map(|(name, _)| *name).zip(inputs).collect();
-        Self::new(self.function, self.arguments.values.clone(), inputs, wanted.or_else(|| self.wanted.clone()))
+        Self::new(self.function, self.arguments.clone(), inputs, wanted.or_else(|| self.wanted.clone()))
             .map_err(|failure| failure.in_planning(self.function.name))
     }
 

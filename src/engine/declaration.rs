@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use arrow::datatypes::Field;
+use arrow::array::Array;
+use arrow::datatypes::{DataType, Field};
 use datafusion::common::ScalarValue;
 
 use super::notices::alternatives;
@@ -32,6 +33,8 @@ pub struct Parameter {
     pub required: bool,
     pub default: Option<Value>,
     pub positional: bool,
+    /// Whether a list of values may stand for one.
+    pub list: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -49,13 +52,18 @@ pub enum Kind {
     Number(f64, f64),
     Flag,
     Choice(&'static [&'static str]),
+    /// A code, or a column's name.
+    Text,
+    /// A date, a timestamp or a number, or text to be read as one.
+    Time,
 }
 
 impl Parameter {
+    const LONGEST_LIST: usize = 10_000;
     pub const SEED: Self = Self::with_default("seed", Kind::Integer(0, i64::MAX), Value::Integer(0));
 
     pub const fn required(name: &'static str, kind: Kind) -> Self {
-        Self { name, kind, required: true, default: None, positional: true }
+        Self { name, kind, required: true, default: None, positional: true, list: false }
     }
 
     pub const fn optional(name: &'static str, kind: Kind) -> Self {
@@ -70,18 +78,59 @@ impl Parameter {
         Self { positional: false, ..self }
     }
 
-    /// Checks a constant. NULL stands for the default.
-    pub fn accept(&self, given: &ScalarValue) -> Result<Option<Value>> {
-        let value = match self.kind {
-            Kind::Reach if given.is_null() => Some(Value::Duration(Duration::Unbounded)),
-            _ if given.is_null() && !self.required => return Ok(self.default),
-            kind => kind.read(given),
-        };
-        match (value, given.try_as_str().flatten()) {
-            (Some(_), _) => Ok(value),
-            (None, Some(text)) => fail!("`{}` must be {}, not the text '{text}'", self.name, self.kind),
-            (None, None) => fail!("`{}` must be {}, not {}", self.name, self.kind, describe(given)),
+    /// The parts, one after another. They must have `N` parameters in all.
+    pub const fn join<const N: usize>(parts: &[&[Self]]) -> [Self; N] {
+        let (mut all, mut part, mut filled) = ([Self::SEED; N], 0, 0);
+        while part < parts.len() {
+            all.split_at_mut(filled).1.split_at_mut(parts[part].len()).0.copy_from_slice(parts[part]);
+            (part, filled) = (part + 1, filled + parts[part].len());
         }
+        assert!(filled == N);
+        all
+    }
+
+    pub const fn or_list(self) -> Self {
+        Self { list: true, ..self }
+    }
+
+    /// Checks a constant, and adds it to `arguments`. No constant, or NULL, stands for the default.
+    pub(super) fn bind(&self, given: Option<&ScalarValue>, arguments: &mut Arguments) -> Result<()> {
+        match given.filter(|given| self.required || !given.is_null() || matches!(self.kind, Kind::Reach)) {
+            None => arguments.values.extend(self.default.map(|default| (self.name, default))),
+            Some(ScalarValue::List(list)) if self.list && list.is_valid(0) => {
+                let items = list.value(0);
+                if !(1..=Self::LONGEST_LIST).contains(&items.len()) {
+                    fail!("`{}` has {} items, but a list takes 1 to {}", self.name, items.len(), Self::LONGEST_LIST);
+                }
+                (0..items.len())
+                    .try_for_each(|at| self.bind_one(&ScalarValue::try_from_array(&items, at)?, arguments))?;
+            }
+            Some(given) => self.bind_one(given, arguments)?,
+        }
+        Ok(())
+    }
+
+    fn bind_one(&self, given: &ScalarValue, arguments: &mut Arguments) -> Result<()> {
+        let found = given.data_type();
+        let is_literal = match self.kind {
+            Kind::Text => found.is_string() || found.is_integer(),
+            Kind::Time => {
+                found.is_string()
+                    || found.is_numeric()
+                    || matches!(found, DataType::Date32 | DataType::Date64 | DataType::Timestamp(..))
+            }
+            _ => false,
+        };
+        let expected =
+            format_args!("`{}` must be {}{}", self.name, self.kind, if self.list { ", or a list of them" } else { "" });
+        match (self.kind.read(given), given.try_as_str().flatten()) {
+            _ if is_literal && !given.is_null() => arguments.literals.push((self.name, given.clone())),
+            (Some(value), _) if arguments.values.contains(&(self.name, value)) => {}
+            (Some(value), _) => arguments.values.push((self.name, value)),
+            (None, Some(text)) => fail!("{expected}, not the text '{text}'"),
+            (None, None) => fail!("{expected}, not {}", describe(given)),
+        }
+        Ok(())
     }
 }
 
@@ -95,12 +144,13 @@ impl Kind {
 
     fn read(self, given: &ScalarValue) -> Option<Value> {
         match self {
-            Self::Relation(_) | Self::MedsFolder(_) => None,
+            Self::Relation(_) | Self::MedsFolder(_) | Self::Text | Self::Time => None,
+            Self::Reach if given.is_null() => Some(Value::Duration(Duration::Unbounded)),
             Self::Span | Self::Reach => Duration::read(given).map(Value::Duration),
             Self::Scale => Duration::read(given).filter(|duration| !duration.is_zero()).map(Value::Duration),
             Self::Integer(low, high) => {
                 number(given).filter(|number| number.fract() == 0.0)?;
-                let whole = i64::try_from(given.cast_to(&arrow::datatypes::DataType::Int64).ok()?).ok()?;
+                let whole = i64::try_from(given.cast_to(&DataType::Int64).ok()?).ok()?;
                 (low..=high).contains(&whole).then_some(Value::Integer(whole))
             }
             Self::Number(low, high) => number(given).filter(|number| (low..=high).contains(number)).map(Value::Number),
@@ -126,6 +176,8 @@ impl fmt::Display for Kind {
             Self::Integer(low, high) => write!(f, "a whole number from {low} to {high}"),
             Self::Number(low, high) => write!(f, "a number from {low} to {high}"),
             Self::Flag => f.write_str("true or false"),
+            Self::Text => f.write_str("'text' or an integer"),
+            Self::Time => f.write_str("a date, a timestamp or a number"),
             Self::Choice(choices) => {
                 let quoted: Vec<_> = choices.iter().map(|choice| format!("'{choice}'")).collect();
                 f.write_str(&alternatives(&quoted.iter().map(String::as_str).collect::<Vec<_>>()))
@@ -137,7 +189,7 @@ impl fmt::Display for Kind {
 pub(super) fn number(given: &ScalarValue) -> Option<f64> {
     // `--set` passes a number such as 0.10 as text, since it could be a code.
     let readable = given.data_type().is_numeric() || given.data_type().is_string();
-    let wide = readable.then(|| given.cast_to(&arrow::datatypes::DataType::Float64))?;
+    let wide = readable.then(|| given.cast_to(&DataType::Float64))?;
     f64::try_from(wide.ok()?).ok()
 }
 

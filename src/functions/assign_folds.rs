@@ -1,26 +1,21 @@
 //! `assign_folds`.
 
-use std::sync::Arc;
-
-use arrow::array::Int64Array;
 use arrow::datatypes::DataType;
 use phenosql_kernels::folds;
 
 use crate::engine::{Function, Job, Kind, Others, Parameter, Result, Shape, Value, plural};
-use crate::relations::columns::{INDEX_TIME, LABEL, PATIENT_ID, carried_fields, field};
+use crate::relations::columns::{INDEX_TIME, LABEL, PATIENT_ID, carried_fields, field, integers};
 use crate::relations::labels::Population;
 use crate::relations::samples::SampleKey;
 
 const PATIENTS: Shape =
     Shape { columns: &[PATIENT_ID, INDEX_TIME.optional(), LABEL.optional()], others: Others::Carried };
 
+pub const FOLDS: Parameter = Parameter::with_default("folds", Kind::Integer(2, 1_000_000), Value::Integer(10));
+
 pub static ASSIGN_FOLDS: Function = Function {
     name: "assign_folds",
-    parameters: &[
-        Parameter::required("patients", Kind::Relation(&PATIENTS)),
-        Parameter::with_default("folds", Kind::Integer(2, 1_000_000), Value::Integer(10)),
-        Parameter::SEED,
-    ],
+    parameters: &[Parameter::required("patients", Kind::Relation(&PATIENTS)), FOLDS, Parameter::SEED],
     by_patient: false,
     plan: |arguments| {
         Ok([carried_fields(arguments.schema("patients"), &["fold"]), vec![field("fold", DataType::Int64)]].concat())
@@ -36,10 +31,7 @@ fn run(job: &Job) -> Result<()> {
     }
     let folds = folds::assign(&population.samples.patients, &population.labels()?, count, job.arguments.seed());
     job.emit(population.rows.num_rows(), |name, rows| match name {
-        "fold" => {
-            let own = population.sample_of_row[rows].iter().map(|&sample| folds[sample as usize] as i64);
-            Ok(Arc::new(Int64Array::from_iter_values(own)))
-        }
+        "fold" => Ok(integers(population.sample_of_row[rows].iter().map(|&sample| folds[sample as usize]))),
         carried => Ok(population.rows[carried].slice(rows.start, rows.len())),
     })
 }

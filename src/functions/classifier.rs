@@ -1,8 +1,5 @@
 //! `classifier_fit`, `classifier_predict` and `classifier_weights`.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, BooleanArray, Int64Array};
 use arrow::datatypes::{DataType, Field};
 use phenosql_kernels::Rows;
 use phenosql_kernels::classifier::{self, Feature, Loss, MIN_PATIENTS_TO_TUNE, Options, probability};
@@ -10,7 +7,7 @@ use phenosql_kernels::classifier::{self, Feature, Loss, MIN_PATIENTS_TO_TUNE, Op
 use super::classifier_model::{ClassifierModel, Training};
 use crate::engine::{Arguments, Function, Job, Kind, Others, Parameter, Result, Shape, Value, fail, plural};
 use crate::relations::columns::{
-    INDEX_TIME, LABEL, PATIENT_ID, carried_fields, field, number_field, numbers, text_field, texts,
+    INDEX_TIME, LABEL, PATIENT_ID, carried_fields, field, flags, integers, number_field, numbers, text_field, texts,
 };
 use crate::relations::coverage::{Known, MIN_COVERAGE};
 use crate::relations::features::{self, FEATURES};
@@ -68,7 +65,7 @@ fn fit(job: &Job) -> Result<()> {
     let arguments = &job.arguments;
     let options = Options {
         loss: if arguments.choice("loss") == "hinge" { Loss::Hinge } else { Loss::Logistic },
-        c: arguments.optional_number("c"),
+        c: arguments.optional("c"),
         l1_ratio: arguments.number("l1_ratio"),
         standardize: arguments.flag("standardize"),
         seed: arguments.seed(),
@@ -137,15 +134,8 @@ fn known<'a>(row: &'a [Feature], translation: &'a [Option<u32>]) -> impl Iterato
     nonzero.filter_map(|feature| Some(Feature { column: translation[feature.column as usize]?, ..*feature }))
 }
 
-fn prediction_key(arguments: &Arguments) -> Result<SampleKey> {
-    match arguments.optional_schema("patients") {
-        Some(_) => SampleKey::joining(arguments, "features", "patients"),
-        None => SampleKey::of(arguments.schema("features")),
-    }
-}
-
 fn prediction_fields(arguments: &Arguments) -> Result<Vec<Field>> {
-    prediction_key(arguments)?;
+    SampleKey::joining_if_given(arguments, "features", "patients")?;
     let own = ["score", "probability", "predicted", "n_features"];
     let types = [DataType::Float64, DataType::Float64, DataType::Boolean, DataType::Int64];
     let mut fields = key_fields(arguments.optional_schema("patients").unwrap_or(arguments.schema("features")));
@@ -159,7 +149,7 @@ fn prediction_fields(arguments: &Arguments) -> Result<Vec<Field>> {
 
 fn predict(job: &Job) -> Result<()> {
     let model = ClassifierModel::read(job.input("model"))?;
-    let key = prediction_key(&job.arguments)?;
+    let key = SampleKey::joining_if_given(&job.arguments, "features", "patients")?;
     let population = job.optional_input("patients").map(|patients| Population::read(patients, &key)).transpose()?;
     // Labels only pass through, but a metric would be computed from whichever of two contradictory ones was kept.
     population.as_ref().map(Population::labels).transpose()?;
@@ -185,11 +175,8 @@ fn predict(job: &Job) -> Result<()> {
         Ok(match (name, &carried) {
             ("score", _) => numbers(scores),
             ("probability", _) => numbers(scores.map(probability)),
-            ("predicted", _) => Arc::new(scores.map(|score| score > 0.0).collect::<BooleanArray>()),
-            ("n_features", _) => {
-                let counts = rows[range].iter().map(|row| known(row, &translation).count() as i64);
-                Arc::new(Int64Array::from_iter_values(counts)) as ArrayRef
-            }
+            ("predicted", _) => flags(scores.map(|score| score > 0.0)),
+            ("n_features", _) => integers(rows[range].iter().map(|row| known(row, &translation).count())),
             (_, Some(patients)) => patients[name].slice(range.start, range.len()),
             (key, None) => given.samples.column(key, range.map(|sample| sample as u32))?,
         })

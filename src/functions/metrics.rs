@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, Int64Array, StructArray};
+use arrow::array::{ArrayRef, Int64Array, StructArray};
 use arrow::datatypes::{DataType, Fields};
 use phenosql_kernels::metrics::{Confusion, Scores};
 
 use crate::engine::{Aggregate, Column, Groups, Result, fail};
-use crate::relations::columns::{CLASS, LABEL, NUMBER, field, number_field, read_numbers};
+use crate::relations::columns::{CLASS, LABEL, NUMBER, field, number_field, optional_numbers, read_numbers};
 use crate::relations::labels::read_classes;
 
 const SCORED: &[Column] = &[LABEL, Column::required("score", &NUMBER)];
@@ -91,5 +91,5 @@ fn scores(groups: &Groups) -> Result<Vec<Scores>> {
 }
 
 fn each<T>(groups: &[T], measure: impl Fn(&T) -> Option<f64>) -> ArrayRef {
-    Arc::new(groups.iter().map(measure).collect::<Float64Array>())
+    optional_numbers(groups.iter().map(measure))
 }

@@ -1,6 +1,7 @@
 //! The SQL functions: each is a declaration, and a call of a kernel.
 
 mod assign_folds;
+mod chrono;
 mod classifier;
 mod classifier_model;
 mod event_counts;
@@ -11,7 +12,7 @@ mod observation_window;
 mod read_meds;
 mod signature;
 mod signature_model;
-mod simulate_ehr;
+mod simulate;
 mod temporal_graph;
 
 use crate::engine::Library;
@@ -19,7 +20,8 @@ use crate::engine::Library;
 pub static ALL: Library = Library {
     tables: &[
         &read_meds::READ_MEDS,
-        &simulate_ehr::SIMULATE_EHR,
+        &simulate::SIMULATE_EHR,
+        &simulate::SIMULATE_VISITS,
         &observation_window::OBSERVATION_WINDOW,
         &assign_folds::ASSIGN_FOLDS,
         &temporal_graph::TEMPORAL_GRAPH,
@@ -31,6 +33,15 @@ pub static ALL: Library = Library {
         &classifier::FIT,
         &classifier::PREDICT,
         &classifier::WEIGHTS,
+        &chrono::FIT,
+        &chrono::CLUSTER,
+        &chrono::ASSIGN,
+        &chrono::TRENDS,
+        &chrono::TRANSITIONS,
+        &chrono::PREDICT,
+        &chrono::BACKTEST,
+        &chrono::CROSS_VALIDATE,
+        &chrono::DUE,
         &model_info::MODEL_INFO,
     ],
     aggregates: &[

@@ -83,7 +83,7 @@ pub static EDGES: Function = Function {
 
 /// With no regulariser to weigh, `lambda` is the sparsity.
 fn sparsity(arguments: &Arguments) -> Result<f64> {
-    match (arguments.number("lambda"), arguments.optional_number("sparsity")) {
+    match (arguments.number("lambda"), arguments.optional("sparsity")) {
         (lambda, None) => Ok(lambda),
         (lambda, Some(sparsity)) if lambda == 0.0 || lambda == sparsity => Ok(sparsity),
         (lambda, Some(sparsity)) => {
@@ -101,7 +101,7 @@ fn fit(job: &Job, input: &SampleGraphs) -> Result<(Options, signature::Fit)> {
     let options = Options {
         k: arguments.count("k"),
         sparsity: sparsity(arguments)?,
-        min_patients: arguments.optional_count("min_patients").unwrap_or(default_min_patients),
+        min_patients: arguments.optional("min_patients").unwrap_or(default_min_patients),
         max_edges: arguments.count("max_edges"),
         max_iter: arguments.count("max_iter"),
         tol: arguments.number("tol"),

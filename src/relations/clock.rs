@@ -1,14 +1,16 @@
 //! Time columns as integers, and durations in the same unit.
 
+use std::sync::Arc;
+
 use arrow::array::timezone::Tz;
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int64Array};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit};
-use chrono::{DateTime, Months, TimeDelta, TimeZone};
+use chrono::{DateTime, Months, Offset, TimeDelta, TimeZone};
 use datafusion::logical_expr::type_coercion::binary::binary_numeric_coercion;
 use phenosql_kernels::time::{Axis, decode_real, encode_real, is_yyyymmdd, whole_if_close};
 
-use super::columns::{convert, read_numbers};
+use super::columns::{convert, numbers, read_numbers};
 use crate::engine::{Duration, Result, fail};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,8 +80,7 @@ impl Clock {
         Ok(match (self, duration) {
             (_, Duration::Unbounded) => (0, f64::INFINITY),
             (Self::Float, Duration::Number(length)) => (0, length),
-            (Self::Fixed { scale }, Duration::Number(length)) => (0, whole_if_close(length * 10f64.powi(scale.into()))),
-            (Self::Calendar { ticks_a_day }, Duration::Number(days)) => (0, whole_if_close(days * ticks_a_day)),
+            (_, Duration::Number(length)) => (0, whole_if_close(length * self.ticks_a_unit())),
             (Self::Calendar { ticks_a_day }, Duration::Interval { months, nanoseconds }) => {
                 (months, nanoseconds / (Duration::NANOSECONDS_A_DAY / ticks_a_day))
             }
@@ -98,13 +99,38 @@ impl Clock {
         }
     }
 
+    pub fn is_calendar(self) -> bool {
+        matches!(self, Self::Calendar { .. })
+    }
+
+    /// The ticks in a day, or in the unit of a numeric time.
+    pub fn ticks_a_unit(self) -> f64 {
+        match self {
+            Self::Calendar { ticks_a_day } => ticks_a_day,
+            Self::Fixed { scale } => 10f64.powi(scale.into()),
+            Self::Float => 1.0,
+        }
+    }
+
+    /// A time in days, or in its own unit.
+    pub fn units(self, time: i64) -> f64 {
+        if self == Self::Float { decode_real(time) } else { time as f64 / self.ticks_a_unit() }
+    }
+
+    /// The inverse of [`Self::read`], as an array that casts to the column's own type.
+    pub fn column(self, times: impl Iterator<Item = i64>) -> Result<ArrayRef> {
+        Ok(match self {
+            Self::Float => numbers(times.map(decode_real)),
+            Self::Fixed { scale } => {
+                Arc::new(Decimal128Array::from_iter_values(times.map(i128::from)).with_precision_and_scale(38, scale)?)
+            }
+            Self::Calendar { .. } => Arc::new(Int64Array::from_iter_values(times)),
+        })
+    }
+
     /// Differences between `YYYYMMDD` numbers are not durations, but would pass for them.
     pub fn refuse_date_digits(self, column: &str, times: impl Iterator<Item = i64>) -> Result<()> {
-        let number = |time: i64| match self {
-            Self::Calendar { .. } => f64::NAN,
-            Self::Fixed { scale } => time as f64 / 10f64.powi(scale.into()),
-            Self::Float => decode_real(time),
-        };
+        let number = |time: i64| if self.is_calendar() { f64::NAN } else { self.units(time) };
         // Claims use these for an unknown date.
         let mut numbers = times.map(number).filter(|own| ![0.0, -1.0, 99_999_999.0].contains(own)).peekable();
         if numbers.peek().is_some() && numbers.all(is_yyyymmdd) {
@@ -129,10 +155,23 @@ pub fn ticks_in(common: &DataType, times: &dyn Array) -> Result<ScalarBuffer<i64
     }
 }
 
+pub fn zone_of(data_type: &DataType) -> Result<Option<Tz>> {
+    Ok(if let DataType::Timestamp(_, Some(zone)) = data_type { Some(zone.parse()?) } else { None })
+}
+
+/// What the wall clock of `zone` showed at `time`, in the same ticks.
+pub fn wall_time(zone: Tz, clock: Clock, time: i64) -> i64 {
+    let ticks_a_second = clock.ticks_a_unit() as i64 / 86_400;
+    let instant = DateTime::from_timestamp(time.div_euclid(ticks_a_second), 0).unwrap_or_default();
+    time.saturating_add(
+        i64::from(zone.offset_from_utc_datetime(&instant.naive_utc()).fix().local_minus_utc()) * ticks_a_second,
+    )
+}
+
 /// Steps times of a calendar type back by whole months, on the wall clock of its time zone.
 pub fn months_before(data_type: &DataType, times: ScalarBuffer<i64>, months: i32) -> Result<ScalarBuffer<i64>> {
     let (Clock::Calendar { ticks_a_day }, 1..) = (Clock::of_checked(data_type), months) else { return Ok(times) };
-    let zone: Tz = if let DataType::Timestamp(_, Some(zone)) = data_type { zone } else { "UTC" }.parse()?;
+    let zone = zone_of(data_type)?.unwrap_or("UTC".parse()?);
     let step_back = |time: i64| {
         let now = DateTime::from_timestamp((i128::from(time) * 86_400).div_euclid(ticks_a_day as i128) as i64, 0)?;
         let wall = now.with_timezone(&zone).naive_local().checked_sub_months(Months::new(months as u32))?;

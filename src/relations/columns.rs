@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, RecordBatch, StringViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringViewArray};
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::compute::{CastOptions, cast_with_options, filter_record_batch};
 use arrow::datatypes::{DataType, Field, Float64Type, Schema};
@@ -99,4 +99,16 @@ pub fn complete_rows(batch: RecordBatch, required: &[&str]) -> Result<(RecordBat
 /// A value as the user would write it, for a message.
 pub fn show(array: &dyn Array, row: usize) -> String {
     arrow::util::display::array_value_to_string(array, row).unwrap_or_default()
+}
+
+pub fn integers(values: impl IntoIterator<Item = usize>) -> ArrayRef {
+    Arc::new(Int64Array::from_iter_values(values.into_iter().map(|value| value as i64)))
+}
+
+pub fn flags(values: impl IntoIterator<Item = bool>) -> ArrayRef {
+    Arc::new(values.into_iter().collect::<BooleanArray>())
+}
+
+pub fn optional_numbers(values: impl IntoIterator<Item = Option<f64>>) -> ArrayRef {
+    Arc::new(values.into_iter().collect::<Float64Array>())
 }

@@ -1,6 +1,7 @@
 //! The events relation: `patient_id, time, code`.
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::{Array, BooleanArray, RecordBatch};
+use arrow::compute::filter;
 use arrow::datatypes::{DataType, Schema};
 use phenosql_kernels::graph::Event;
 
@@ -16,11 +17,12 @@ pub const CODE_COLUMN: Column = Column::required("code", &CODE);
 pub const EVENTS: Shape =
     Shape { columns: &[PATIENT_ID, INDEX_TIME.optional(), TIME_COLUMN, CODE_COLUMN], others: Others::Ignored };
 
-impl Item for Event {
-    const COLUMNS: &[&str] = &["time", "code"];
+/// The code of a visit at which nothing was seen.
+pub const NO_CODE: u32 = u32::MAX;
 
+impl Item for Event {
     fn renumber(self, ranks: &[u32]) -> Self {
-        Self { code: ranks[self.code as usize], ..self }
+        Self { code: ranks.get(self.code as usize).copied().unwrap_or(NO_CODE), ..self }
     }
 }
 
@@ -31,9 +33,19 @@ pub fn clock(events: &Schema) -> Result<Clock> {
 
 /// Each sample's events, in no particular order.
 pub fn read(input: Input) -> Result<Gathered<Event>> {
+    let key = SampleKey::of(&input.schema())?;
+    read_requiring(input, &key, &["time", "code"])
+}
+
+/// As [`read`], but a null code is kept, as [`NO_CODE`].
+pub fn read_observations(input: Input, key: &SampleKey) -> Result<Gathered<Event>> {
+    read_requiring(input, key, &["time"])
+}
+
+fn read_requiring(input: Input, key: &SampleKey, required: &[&'static str]) -> Result<Gathered<Event>> {
     let schema = input.schema();
     let (clock, comparison) = (clock(&schema)?, comparison_type(&schema)?);
-    let histories = gather(input, &SampleKey::of(&schema)?, move |batch, codes| {
+    let histories = gather(input, key, required, move |batch, codes| {
         comparison.as_ref().map_or(Ok(()), |common| refuse_future(batch, common))?;
         from_columns(&batch["time"], &batch["code"], clock, codes)
     })?;
@@ -41,9 +53,18 @@ pub fn read(input: Input) -> Result<Gathered<Event>> {
     Ok(histories)
 }
 
-/// The arrays have no nulls.
+/// No time is null.
 pub fn from_columns(times: &dyn Array, codes: &dyn Array, clock: Clock, interner: &mut Interner) -> Result<Vec<Event>> {
-    Ok(clock.read(times)?.iter().zip(interner.codes(codes)?).map(|(&time, code)| Event { time, code }).collect())
+    let numbers = match codes.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
+        None => interner.codes(codes)?,
+        Some(nulls) => {
+            let mut numbers = vec![NO_CODE; codes.len()];
+            let present = interner.codes(&filter(codes, &BooleanArray::new(nulls.inner().clone(), None))?)?;
+            nulls.valid_indices().zip(present).for_each(|(row, code)| numbers[row] = code);
+            numbers
+        }
+    };
+    Ok(clock.read(times)?.iter().zip(numbers).map(|(&time, code)| Event { time, code }).collect())
 }
 
 /// The type in which an event's time is compared with its index time, if it has one.

@@ -19,8 +19,6 @@ pub const FEATURES: Shape = Shape {
 };
 
 impl Item for Feature {
-    const COLUMNS: &[&str] = &["feature", "weight"];
-
     fn renumber(self, ranks: &[u32]) -> Self {
         Self { column: ranks[self.column as usize], ..self }
     }
@@ -34,7 +32,7 @@ pub fn fields(input: &Schema) -> Vec<Field> {
 /// Each sample's features, in order of name. Rows for the same feature add up.
 pub fn read(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
     let job = input.job;
-    let mut features = gather(input, key, |batch, names| {
+    let mut features = gather(input, key, &["feature", "weight"], |batch, names| {
         let values = read_numbers(&batch["weight"])?;
         if let Some(row) = values.iter().position(|value| !(-MAX_VALUE..=MAX_VALUE).contains(value)) {
             let [patient, feature, weight] = ["patient_id", "feature", "weight"].map(|name| show(&batch[name], row));

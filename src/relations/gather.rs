@@ -10,9 +10,6 @@ use crate::engine::{Input, Result};
 
 /// What one input row becomes.
 pub trait Item: Copy + Default + Send + 'static {
-    /// A row with a null in one of these is skipped.
-    const COLUMNS: &[&str];
-
     /// Swaps each code's number for its rank.
     fn renumber(self, ranks: &[u32]) -> Self;
 }
@@ -45,13 +42,15 @@ impl<T> Piece<T> {
     }
 }
 
+/// A row with a null in its key, or in a `required` column, is skipped.
 pub fn gather<T: Item>(
     input: Input,
     key: &SampleKey,
+    required: &[&'static str],
     read: impl Fn(&RecordBatch, &mut Interner) -> Result<Vec<T>> + Send + Sync + 'static,
 ) -> Result<Gathered<T>> {
     let (job, relation) = (input.job, input.name);
-    let required = [present(&input.schema(), &KEY_COLUMNS), T::COLUMNS.to_vec()].concat();
+    let required = [present(&input.schema(), &KEY_COLUMNS), required.to_vec()].concat();
     let (own_key, own_required) = (key.clone(), required.clone());
     let partitions = input.fold(move |partition: &mut Partition<T>, batch| {
         let (batch, skipped) = complete_rows(batch, &own_required)?;

@@ -46,6 +46,11 @@ impl SampleKey {
         Self::joining_loosely(arguments, a, b)
     }
 
+    /// As [`Self::joining`], for a relation `b` that is optional.
+    pub fn joining_if_given(arguments: &Arguments, a: &str, b: &str) -> Result<Self> {
+        if arguments.has(b) { Self::joining(arguments, a, b) } else { Self::of(arguments.schema(a)) }
+    }
+
     /// As [`Self::joining`], but by patient alone unless both have an index time.
     pub fn joining_loosely(arguments: &Arguments, a: &str, b: &str) -> Result<Self> {
         let types = |column| arguments.column_type(a, column).zip(arguments.column_type(b, column));

@@ -1,5 +1,7 @@
 //! How a caller stops a kernel and limits its memory.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use rayon::prelude::*;
 
 #[derive(Debug, thiserror::Error)]
@@ -49,4 +51,39 @@ pub fn in_waves<Task: Sync, Product: Send, E: From<Error> + Send>(
         take(wave.par_iter().with_max_len(1).map(&make).collect::<Result<_, E>>()?)?;
     }
     Ok(())
+}
+
+/// Passes everything on, and gives back what was reserved through it when it is dropped.
+pub struct Scope<'a> {
+    control: &'a dyn Control,
+    reserved: AtomicUsize,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(control: &'a dyn Control) -> Self {
+        Self { control, reserved: AtomicUsize::new(0) }
+    }
+}
+
+impl Control for Scope<'_> {
+    fn checkpoint(&self) -> Result<()> {
+        self.control.checkpoint()
+    }
+
+    fn reserve(&self, bytes: usize) -> Result<()> {
+        self.control.reserve(bytes)?;
+        self.reserved.fetch_add(bytes, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn release(&self, bytes: usize) {
+        self.reserved.fetch_sub(bytes, Ordering::Relaxed);
+        self.control.release(bytes);
+    }
+}
+
+impl Drop for Scope<'_> {
+    fn drop(&mut self) {
+        self.control.release(*self.reserved.get_mut());
+    }
 }

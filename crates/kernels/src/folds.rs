@@ -25,3 +25,8 @@ pub fn assign(patients: &[u32], labels: &[Option<bool>], folds: usize, seed: u64
     }
     assigned
 }
+
+/// The samples outside `fold`, and those in it.
+pub fn split(assigned: &[usize], fold: usize) -> [Vec<usize>; 2] {
+    (0..assigned.len()).partition::<Vec<_>, _>(|&sample| assigned[sample] != fold).into()
+}

@@ -3,6 +3,7 @@
 //! Kernels run on the caller's rayon pool. No result depends on its size: work is cut by the data alone, and
 //! floating-point sums are reduced in a fixed order.
 
+pub mod chrono;
 pub mod classifier;
 mod control;
 pub mod folds;
@@ -12,7 +13,8 @@ pub mod metrics;
 mod rows;
 pub mod signature;
 pub mod simulate;
+pub mod statistics;
 pub mod time;
 
-pub use control::{Control, Error, Result, Unlimited, in_waves};
+pub use control::{Control, Error, Result, Scope, Unlimited, in_waves};
 pub use rows::Rows;

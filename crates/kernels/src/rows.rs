@@ -41,6 +41,11 @@ impl<T> Rows<T> {
         &self.items
     }
 
+    /// The position of a row's first item.
+    pub fn start(&self, row: usize) -> usize {
+        self.bounds[row]
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[T]> + Clone {
         (0..self.len()).map(|row| &self[row])
     }

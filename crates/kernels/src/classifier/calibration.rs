@@ -1,6 +1,7 @@
 //! Platt's scaling: turns a margin into log-odds.
 
 use super::{Linear, log_loss, probability};
+use crate::statistics::mean_and_spread;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Calibration {
@@ -38,12 +39,6 @@ impl Calibration {
         linear.weights.iter_mut().for_each(|weight| *weight *= self.slope);
         linear.intercept = self.of(linear.intercept);
     }
-}
-
-pub fn mean_and_spread(values: &[f64]) -> (f64, f64) {
-    let count = values.len() as f64;
-    let mean = values.iter().sum::<f64>() / count;
-    (mean, (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt())
 }
 
 /// The slope and offset of a logistic curve through `(x, target)` points.

@@ -60,6 +60,11 @@ impl Design {
         Ok(Self { rows, shifts, factors })
     }
 
+    /// Rows that are on the right scale already.
+    pub fn scaled(rows: Rows<Cell>, columns: usize) -> Self {
+        Self { rows, shifts: vec![0.0; columns], factors: vec![1.0; columns] }
+    }
+
     pub fn columns(&self) -> usize {
         self.factors.len()
     }
@@ -93,6 +98,8 @@ pub struct Problem<'a> {
     /// Of every sample in the design.
     pub labels: &'a [bool],
     pub samples: Vec<usize>,
+    /// Of every sample in the design, for the logistic loss. All are 1 if there are none.
+    pub weights: Option<&'a [f64]>,
     pub positive_share: f64,
     pub options: &'a Options,
     pub control: &'a dyn Control,
@@ -107,7 +114,11 @@ impl<'a> Problem<'a> {
         control: &'a dyn Control,
     ) -> Self {
         let positive_share = samples.iter().filter(|&&sample| labels[sample]).count() as f64 / samples.len() as f64;
-        Self { design, labels, samples, positive_share, options, control }
+        Self { design, labels, samples, weights: None, positive_share, options, control }
+    }
+
+    pub fn weights(&self) -> impl Iterator<Item = f64> {
+        self.samples.iter().map(|&sample| self.weights.map_or(1.0, |weights| weights[sample]))
     }
 
     pub fn rows(&self) -> impl Iterator<Item = (&'a [Cell], bool)> {

@@ -35,9 +35,9 @@ impl<'a> Solver<'a> {
         let (columns, base) = (problem.design.columns(), problem.positive_share);
         let vector =
             |weight, intercept| Vector::from_shape_fn(columns + 1, |j| if j < columns { weight } else { intercept });
-        let mut curvature = vector(0.0, problem.samples.len() as f64);
-        for cell in problem.rows().flat_map(|(row, _)| row) {
-            curvature[cell.column as usize] += f64::from(cell.value).powi(2);
+        let mut curvature = vector(0.0, problem.weights().sum());
+        for ((row, _), weight) in problem.rows().zip(problem.weights()) {
+            row.iter().for_each(|cell| curvature[cell.column as usize] += weight * f64::from(cell.value).powi(2));
         }
         Self {
             problem,
@@ -97,10 +97,10 @@ impl<'a> Solver<'a> {
         let (weights, intercept) = split(point);
         let mut gradient = vec![0.0; point.len()];
         let mut loss = 0.0;
-        for (row, label) in self.problem.rows() {
+        for ((row, label), weight) in self.problem.rows().zip(self.problem.weights()) {
             let score = dot(row, weights) + intercept;
-            let error = c * (probability(score) - f64::from(label));
-            loss += log_loss(score, label);
+            let error = c * weight * (probability(score) - f64::from(label));
+            loss += weight * log_loss(score, label);
             row.iter().for_each(|cell| gradient[cell.column as usize] += error * f64::from(cell.value));
             gradient[weights.len()] += error;
         }

@@ -12,6 +12,8 @@ use crate::{Control, Error, Result, Rows};
 use calibration::Calibration;
 use design::{Design, Problem};
 
+pub(crate) use design::Cell;
+
 /// The solvers hold features in `f32`, whose range this leaves room in.
 pub const MAX_VALUE: f64 = 1e30;
 /// Under this many patients in a class, cross-validation is only noise.
@@ -123,6 +125,25 @@ pub fn fit(
         iterations: outcome.iterations,
         converged: outcome.converged,
     })
+}
+
+/// Weighted logistic regression with a unit ridge penalty, on rows as they are. Also gives the rows' scores.
+pub(crate) fn fit_ridge(
+    rows: Rows<Cell>,
+    columns: usize,
+    labels: &[bool],
+    weights: &[f64],
+    control: &dyn Control,
+) -> Result<(Linear, Vec<f64>)> {
+    let design = Design::scaled(rows, columns);
+    let options = Options { loss: Loss::Logistic, c: Some(1.0), l1_ratio: 0.0, standardize: false, seed: 0 };
+    let problem = Problem {
+        weights: Some(weights),
+        ..Problem::new(&design, labels, (0..labels.len()).collect(), &options, control)
+    };
+    let mut solver = Solver::new(&problem);
+    solver.solve(1.0, Effort::Trial)?;
+    Ok((solver.linear(), design.scores(&solver.linear(), &problem.samples)))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,9 +2,10 @@
 
 use rayon::prelude::*;
 
-use super::calibration::{Calibration, mean_and_spread};
+use super::calibration::Calibration;
 use super::design::Problem;
 use super::{Effort, Loss, MIN_PATIENTS_TO_TUNE, Solver, log_loss};
+use crate::statistics::mean_and_spread;
 use crate::{Result, folds};
 
 const FOLDS: usize = 4;
@@ -24,11 +25,8 @@ pub fn cross_validate(whole: &Problem, patients: &[u32]) -> Result<Option<(f64, 
     }
     let known: Vec<_> = labels.iter().copied().map(Some).collect();
     let assigned = folds::assign(patients, &known, FOLDS, options.seed);
-    let split = |fold| (0..labels.len()).partition::<Vec<_>, _>(|&sample| assigned[sample] != fold);
-    let (problems, held_out): (Vec<_>, Vec<_>) = (0..FOLDS)
-        .map(split)
-        .map(|(train, test)| (Problem::new(design, labels, train, options, control), test))
-        .unzip();
+    let problem = |[train, test]: [Vec<usize>; 2]| (Problem::new(design, labels, train, options, control), test);
+    let (problems, held_out): (Vec<_>, Vec<_>) = (0..FOLDS).map(|fold| problem(folds::split(&assigned, fold))).unzip();
     let truth: Vec<_> = held_out.iter().flatten().map(|&sample| labels[sample]).collect();
     let mut solvers: Vec<_> = problems.iter().map(Solver::new).collect();
 

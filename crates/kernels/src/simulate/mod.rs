@@ -1,6 +1,7 @@
 //! Synthetic health records. Each patient has a random stream of their own, so any range can be made alone.
 
 mod catalogue;
+pub mod clinic;
 mod patient;
 
 use foldhash::HashMap;
@@ -9,6 +10,9 @@ use rand::rngs::ChaCha8Rng;
 use rand_distr::weighted::WeightedAliasIndex;
 
 use crate::graph::Event;
+
+/// 1 January 2015.
+const FIRST_DAY: i64 = 16_436;
 
 pub struct Simulator {
     seed: u64,

@@ -6,13 +6,11 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::Exp1;
 
-use super::Simulator;
 use super::catalogue::{self, Pathway};
+use super::{FIRST_DAY, Simulator};
 use crate::classifier::probability;
 use crate::graph::Event;
 
-/// 1 January 2015.
-const FIRST_DAY: i64 = 16_436;
 const DAYS: i64 = 1461;
 
 pub struct Patient<'a> {

@@ -1,0 +1,177 @@
+//! The rows of a chronological model. All counts are weighted by membership, with one number for each group.
+//!
+//! | part | key | text | numbers |
+//! |---|---|---|---|
+//! | `groups` | | | members, then visits, gaps between visits, and those gaps' total length |
+//! | `code` | a code | | visits with it, then those with a next visit, gaps between its appearances, and their total length |
+//! | `transition` | source | target | times that the target followed |
+//! | `regression` | `knots`, `weights` or `intercept` | | the calibrated rule, laid out as in the kernel's `features` |
+
+use ndarray::Array2;
+use phenosql_kernels::chrono::{self, Counts, Grouping, Groups, Priors, Recurrence, Regression, Transitions, Visits};
+use phenosql_kernels::classifier::Linear;
+use phenosql_kernels::graph::Event;
+
+use super::fit::{Settings, Training};
+use crate::engine::{Duration, Input, Job, Result, fail};
+use crate::relations::coverage::Known;
+use crate::relations::events;
+use crate::relations::gather::Gathered;
+use crate::relations::model::{Model, damaged};
+use crate::relations::samples::{SampleKey, Samples};
+use crate::relations::visits::Binning;
+use crate::relations::vocabulary::Vocabulary;
+
+pub const MAX_K: usize = 1024;
+const KIND: &str = "chrono";
+
+pub struct ChronoModel {
+    pub codes: Vocabulary,
+    pub fitted: chrono::Model,
+    time: String,
+    visit: f64,
+    coverage: f64,
+}
+
+fn time_kind(binning: &Binning) -> &'static str {
+    if binning.clock.is_calendar() { "calendar" } else { "numeric" }
+}
+
+impl ChronoModel {
+    pub fn groups(&self) -> Groups {
+        Groups::new(&self.fitted.counts, self.fitted.priors)
+    }
+
+    pub fn read_visits(&self, job: &Job) -> Result<(Samples, Visits)> {
+        let obs = events::read_observations(job.input("obs"), &SampleKey::of(job.arguments.schema("obs"))?)?;
+        let visits = self.visits(job, &obs)?;
+        Ok((obs.samples, visits))
+    }
+
+    /// Cuts `obs` into visits as the training input was, in the model's codes.
+    pub fn visits(&self, job: &Job, obs: &Gathered<Event>) -> Result<Visits> {
+        let binning = Binning::new(job.arguments.schema("obs"), Some(Duration::Number(self.visit)))?;
+        if time_kind(&binning) != self.time {
+            fail!(
+                "the model was fitted on {} time, and `obs` has {} time, so their gaps may not compare",
+                self.time,
+                time_kind(&binning)
+            );
+        }
+        let (all, samples) = (binning.visits(job, obs)?, 0..obs.samples.len());
+        let known = Known { codes: &self.codes, coverage: self.coverage, noun: "code" };
+        known.check(job, &obs.codes, &all.code_uses(samples.clone()))?;
+        Ok(all.select(samples, &obs.codes.translate(&self.codes), self.codes.len()))
+    }
+
+    pub fn read(input: Input) -> Result<Self> {
+        let model = Model::read_kind(input, KIND)?;
+        let k = Some(model.info("k")?).filter(|k| (1..=MAX_K).contains(k)).ok_or_else(|| damaged("k"))?;
+        let ([totals], rows) = (model.part("groups", 4 * k)?, model.part("code", 4 * k)?) else {
+            return Err(damaged("groups"));
+        };
+        let codes = Vocabulary::new(rows.iter().map(|row| &row.key));
+        let [members, visits, gaps, spans] = std::array::from_fn(|at| totals.numbers[at * k..][..k].to_vec());
+        let [seen, sources, recurrences, recurrence_spans] = std::array::from_fn(|at| {
+            rows.iter().flat_map(|row| &row.numbers[at * k..][..k]).copied().collect::<Vec<_>>()
+        });
+        let counts = Counts { members, visits, gaps, spans, seen };
+        let by_code = |numbers| Array2::from_shape_vec((codes.len(), k), numbers).map_err(|_| damaged("code"));
+        let priors = match model.info::<String>("variant")?.as_str() {
+            "simple" => None,
+            _ => {
+                let [alpha, beta, gamma, delta, eta] =
+                    ["alpha", "beta", "gamma", "delta", "eta"].map(|name| model.info(name));
+                Some(Priors { alpha: alpha?, beta: beta?, gamma: gamma?, delta: delta?, eta: eta? })
+            }
+        };
+        let fitted = chrono::Model {
+            transitions: read_transitions(&model, &codes, sources, k)?,
+            recurrence: Recurrence { gaps: by_code(recurrences)?, spans: by_code(recurrence_spans)? },
+            regression: read_regression(&model, &counts)?,
+            counts,
+            priors,
+        };
+        Ok(Self {
+            codes,
+            fitted,
+            time: model.info("time")?,
+            visit: model.info("visit")?,
+            coverage: model.info("coverage")?,
+        })
+    }
+}
+
+fn read_transitions(model: &Model, codes: &Vocabulary, sources: Vec<f64>, k: usize) -> Result<Transitions> {
+    let mut transitions = Transitions { sources, ..Transitions::default() };
+    let (mut rows, index) = (model.part("transition", k)?.iter().peekable(), codes.index());
+    for source in codes.names() {
+        while let Some(row) = rows.next_if(|row| row.key == source) {
+            transitions.targets.push(*index.get(row.text.as_str()).ok_or_else(|| damaged("transition"))?);
+            transitions.followed.extend(&row.numbers);
+        }
+        transitions.targets.end_row();
+    }
+    rows.next().map_or(Ok(transitions), |_| Err(damaged("transition")))
+}
+
+fn read_regression(model: &Model, counts: &Counts) -> Result<Option<Regression>> {
+    let [intercept, knots, weights] = model.ragged_part("regression") else { return Ok(None) };
+    let (&[intercept], Ok(knots)) = (intercept.numbers.as_slice(), knots.numbers.as_slice().try_into()) else {
+        return Err(damaged("regression"));
+    };
+    let regression =
+        Regression { knots, linear: Linear { weights: weights.numbers.clone(), intercept }, cut: model.info("cut")? };
+    if regression.fits(counts) { Ok(Some(regression)) } else { Err(damaged("regression")) }
+}
+
+pub fn table(settings: &Settings, training: &Training, grouping: &Grouping, fitted: &chrono::Model) -> Model {
+    let chrono::Model { counts, priors, transitions, recurrence, regression } = fitted;
+    let (k, codes) = (counts.k(), &training.codes);
+    let mut table = Model::new(KIND);
+    table.describe(&[
+        ("k", &k),
+        ("variant", &if priors.is_some() { "bayesian" } else { "simple" }),
+        ("time", &time_kind(&settings.binning)),
+        ("visit", &settings.binning.width),
+        ("max_codes", &settings.max_codes),
+        ("starts", &settings.options.starts),
+        ("seed", &settings.options.seed),
+        ("samples", &training.visits.samples()),
+        ("patients", &training.visits.patients.chunk_by(|a, b| a == b).count()),
+        ("visits", &training.visits.visit_count()),
+        ("codes", &codes.len()),
+        ("coverage", &training.coverage),
+        ("iterations", &grouping.iterations),
+        ("converged", &grouping.converged),
+        ("log_likelihood", &grouping.log_likelihood),
+    ]);
+    if let Some(Priors { alpha, beta, gamma, delta, eta }) = priors {
+        table.describe(&[
+            ("alpha", alpha),
+            ("beta", beta),
+            ("gamma", gamma),
+            ("delta", delta),
+            ("eta", eta),
+            ("sweeps", &grouping.sweeps),
+        ]);
+    }
+    for (k, held_out) in &grouping.held_out {
+        table.describe(&[(&format!("held_out_log_likelihood_{k}"), held_out)]);
+    }
+    table.add("groups", "", "", [&counts.members[..], &counts.visits, &counts.gaps, &counts.spans].concat());
+    for (code, name) in codes.names().enumerate() {
+        let visits = [&counts.seen, &transitions.sources].into_iter().flat_map(|all| &all[code * k..][..k]);
+        table.add("code", name, "", visits.chain(recurrence.gaps.row(code)).chain(recurrence.spans.row(code)).copied());
+        for (target, followed) in transitions.after(code) {
+            table.add("transition", name, codes.name(target), followed.iter().copied());
+        }
+    }
+    if let Some(Regression { knots, linear, cut }) = regression {
+        table.describe(&[("cut", cut)]);
+        table.add("regression", "knots", "", *knots);
+        table.add("regression", "weights", "", linear.weights.iter().copied());
+        table.add("regression", "intercept", "", [linear.intercept]);
+    }
+    table
+}
