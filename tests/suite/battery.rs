@@ -37,6 +37,16 @@ const CLASSIFIER: Kind = Kind {
     one_patient: Some("needs both classes"),
 };
 
+const CHRONO: Kind = Kind {
+    name: "chrono",
+    input: "SELECT * FROM events WHERE code NOT LIKE '%other%'",
+    fit: "chrono_fit(input, 3, max_codes => 30)",
+    apply: "chrono_predict(input, model, elapsed => 90)",
+    codes: &["code"],
+    others: "patient_id, time",
+    one_patient: None,
+};
+
 macro_rules! battery {
     ($($module:ident: $kind:expr,)*) => {$(
         mod $module {
@@ -56,6 +66,8 @@ macro_rules! battery {
 battery! {
     signature: SIGNATURE,
     sparse_signature: Kind { fit: "signature_fit(input, 5, 0.1)", ..SIGNATURE },
+    bayesian_chrono: CHRONO,
+    simple_chrono: Kind { fit: "chrono_fit(input, 3, 'simple', max_codes => 30)", apply: "chrono_backtest(input, model, rule => 'product')", ..CHRONO },
     hinge: CLASSIFIER,
     logistic: Kind { fit: "classifier_fit(input, labels, 'logistic', l1_ratio => 0.5)", ..CLASSIFIER },
 }

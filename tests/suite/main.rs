@@ -2,6 +2,7 @@
 
 mod arguments;
 mod battery;
+mod chrono;
 mod classifier;
 mod cohorts;
 mod command_line;

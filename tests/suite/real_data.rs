@@ -43,3 +43,53 @@ fn heart_failure_onset_on_nafld() {
     }
     assert!(means.iter().all(|(_, auc)| (0.735..0.77).contains(auc)), "{means:?}");
 }
+
+#[test]
+fn the_simple_model_reaches_the_published_carcinoma_log_likelihoods() {
+    let Some(file) = public_data("r-small/carcinoma.csv.gz") else { return };
+    let db = Db::new();
+    let ratings = "ABCDEFG"
+        .chars()
+        .map(|rater| format!("CASE \"{rater}\" WHEN 2 THEN '{rater}' END"))
+        .collect::<Vec<_>>()
+        .join(", ");
+    db.run(&format!("CREATE TABLE slides AS SELECT row_number() OVER () AS patient_id, * FROM '{file}'"));
+    db.run(&format!("CREATE TABLE obs AS SELECT patient_id, 0 AS time, unnest([{ratings}]) AS code FROM slides"));
+    for (k, published) in [(2, -317.2568), (3, -293.705), (4, -289.2858)] {
+        for seed in 0..10 {
+            let model = format!("chrono_fit(obs, {k}, 'simple', seed => {seed})");
+            let found = db.number(&format!("SELECT value FROM model_info({model}) WHERE key = 'log_likelihood'"));
+            assert!((found - published).abs() < 1e-4, "k = {k}, seed {seed}: {found}");
+        }
+    }
+}
+
+#[test]
+fn the_next_visit_on_real_records() {
+    let (Some(pbcseq), Some(mimic)) = (public_data("r-small/pbcseq.csv.gz"), public_data("mimic-iv-demo/raw/hosp"))
+    else {
+        return;
+    };
+    let settings = ["--set", &format!("pbcseq={pbcseq}"), "--set", &format!("mimic={mimic}"), "--format", "csv"];
+    let outcome = command(repository(), &[&["run", "sql/next_visit_real.sql"], &settings[..]].concat());
+    for (data, gain) in [("pbcseq with labs", 0.02), ("MIMIC 27", 0.02), ("MIMIC 60", 0.02), ("pbcseq findings", 0.0)] {
+        let start = format!("{data},calibrated,");
+        let line = outcome.stdout.lines().find_map(|line| line.strip_prefix(&start)).expect(&outcome.stderr);
+        let figures: Vec<f64> = line.split(',').map(|cell| cell.parse().unwrap()).collect();
+        assert!(figures[0] >= figures[1] + gain && figures[2] < figures[3], "{}", outcome.stdout);
+    }
+}
+
+#[test]
+fn the_chronological_model_copes_with_every_mimic_code() {
+    let Some(meds) = public_data("mimic-iv-demo/meds") else { return };
+    let db = Db::new();
+    db.run(&format!("CREATE TABLE obs AS SELECT patient_id, time, code FROM read_meds('{meds}')"));
+    db.run("CREATE TABLE m AS SELECT * FROM chrono_fit(obs, 3)").told("kept the 500 commonest of 7032 codes");
+    let summary = "SELECT count(*), brier_score(observed, probability) < brier_score(observed, CAST(previous AS INT)) FROM chrono_backtest(obs, m)";
+    assert_eq!(db.text(summary), "50000 true");
+    assert_eq!(
+        db.text("SELECT count(*), min(probability) > 0.33 FROM chrono_cluster(obs, 3, max_codes => 10000)"),
+        "100 true"
+    );
+}

@@ -76,14 +76,17 @@ fn a_simulated_patient_depends_on_the_seed_alone_and_a_million_stream() {
 }
 
 #[test]
-fn the_bundled_data_set_is_what_its_sql_makes() {
+fn the_bundled_data_sets_are_what_their_sql_makes() {
     let script = std::fs::read_to_string("datasets/regenerate.sql").unwrap();
-    assert!(script.contains("simulate_ehr(20000, seed => 1)"));
-    let summary = |from| {
-        Db::new()
-            .text(&format!("SELECT count(*), sum(patient_id * CAST(time AS INT)), count(DISTINCT code) FROM {from}"))
-    };
-    assert_eq!(summary("'datasets/events.parquet'"), summary("simulate_ehr(20000, seed => 1)"));
+    for (file, call) in [("events", "simulate_ehr(20000, seed => 1)"), ("visits", "simulate_visits(296, seed => 1)")] {
+        assert!(script.contains(call));
+        let summary = |from| {
+            Db::new().text(&format!(
+                "SELECT count(*), sum(patient_id * CAST(time AS INT)), count(DISTINCT code) FROM {from}"
+            ))
+        };
+        assert_eq!(summary(format!("'datasets/{file}.parquet'")), summary(call.into()));
+    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ fn version_1_models_give_what_they_gave_when_stored() {
     for (kind, call, keys, value) in [
         ("signature", "signature_transform(temporal_graph(events, 30, 90), @)", "patient_id, feature", "weight"),
         ("classifier", "classifier_predict(event_counts(events), @)", "patient_id", "probability"),
+        ("chrono", "chrono_predict(events, @, 90)", "patient_id, code", "probability"),
     ] {
         let now = call.replace('@', &format!("'tests/models/v1/{kind}.parquet'"));
         let agree = format!(

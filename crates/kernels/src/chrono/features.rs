@@ -15,9 +15,9 @@ const OWN: usize = 6;
 const HUBS: usize = 100;
 const ACTIVE_HUBS: usize = 24;
 
-const SHARED_SCALE: f64 = 0.7;
-const OWN_SCALE: f64 = 0.45;
-const HUB_SCALE: f64 = 0.35;
+const SHARED_SCALE: f64 = 0.5;
+const OWN_SCALE: f64 = 0.35;
+const HUB_SCALE: f64 = 0.4;
 /// What a visit weighs beside the one after it.
 const FADING: f64 = 0.6;
 

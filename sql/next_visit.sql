@@ -1,0 +1,27 @@
+-- The chronological model's evaluation: predict each patient's last visit from the earlier ones, out of fold.
+-- From the repository's root: phenosql run sql/next_visit.sql
+-- The data is synthetic, in the shape of the original: 296 patients, 3 to 5 visits, 27 observations.
+
+CREATE TABLE tested AS
+SELECT * FROM chrono_cross_validate('datasets/visits.parquet', [1, 2, 3, 4, 6, 8], rule => ['calibrated', 'product']);
+
+-- Copying the previous visit is one more rule. It does not depend on the number of groups.
+CREATE VIEW forecasts AS
+SELECT rule, k, code, observed, predicted, probability FROM tested
+UNION ALL
+SELECT 'copy', NULL, code, observed, previous, CAST(previous AS DOUBLE) FROM tested WHERE k = 1 AND rule = 'product';
+
+CREATE TABLE measures AS
+SELECT code, rule, k, round(c['accuracy'], 3) AS accuracy, round(c['ppv'], 3) AS ppv, round(c['fnr'], 3) AS fnr,
+       round(c['fpr'], 3) AS fpr, round(c['tnr'], 3) AS tnr, round(c['tpr'], 3) AS tpr, round(c['f1'], 3) AS f1,
+       round(brier, 4) AS brier
+FROM (
+  SELECT code, rule, k, confusion(observed, predicted) AS c, brier_score(observed, probability) AS brier
+  FROM forecasts GROUP BY GROUPING SETS ((rule, k), (rule, k, code))
+);
+
+-- For each number of groups.
+SELECT * EXCLUDE (code) FROM measures WHERE code IS NULL ORDER BY rule, k;
+
+-- For each observation, with four groups.
+SELECT * EXCLUDE (k) FROM measures WHERE code IS NOT NULL AND coalesce(k, 4) = 4 ORDER BY code, rule;
