@@ -104,7 +104,7 @@ impl Cohort {
             all.chunk_by(|a, b| a.0 == b.0).map(|own| own.iter().map(|(_, slot)| slot.clone())).collect();
         windows.for_each_row(|slots| {
             (1..slots.len()).rev().for_each(|at| {
-                slots[at - 1].earliest_start = slots[at - 1].earliest_start.min(slots[at].earliest_start)
+                slots[at - 1].earliest_start = slots[at - 1].earliest_start.min(slots[at].earliest_start);
             });
         });
         Ok(Self { owners, windows, index_times })
