@@ -93,7 +93,7 @@ fn constant(
     context: &mut dyn RelationPlannerContext,
 ) -> Result<ScalarValue> {
     let (text, no_columns) = (argument.to_string(), DFSchema::empty());
-    let simplifier = ExprSimplifier::new(SimplifyContext::builder().build());
+    let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_current_time().build());
     let planned = context.sql_to_expr(argument, &no_columns);
     match planned.and_then(|expr| simplifier.simplify(simplifier.coerce(expr, &no_columns)?)) {
         Ok(Expr::Literal(value, _)) => Ok(value),

@@ -1,6 +1,7 @@
 //! `classifier_fit`, `classifier_predict` and `classifier_weights`.
 
-use arrow::datatypes::{DataType, Field};
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, Schema};
 use phenosql_kernels::Rows;
 use phenosql_kernels::classifier::{self, Feature, Loss, MIN_PATIENTS_TO_TUNE, Options, probability};
 
@@ -9,26 +10,31 @@ use crate::engine::{Arguments, Function, Job, Kind, Others, Parameter, Result, S
 use crate::relations::columns::{
     INDEX_TIME, LABEL, PATIENT_ID, carried_fields, field, flags, integers, number_field, numbers, text_field, texts,
 };
-use crate::relations::coverage::{Known, MIN_COVERAGE};
+use crate::relations::coverage::{Known, MIN_COVERAGE, require_usual_features};
 use crate::relations::features::{self, FEATURES};
-use crate::relations::labels::Population;
+use crate::relations::labels::{LABELS, Population};
 use crate::relations::model::{self, MODEL};
 use crate::relations::samples::{SampleKey, key_fields};
 use crate::relations::vocabulary::Vocabulary;
 
 const FEATURES_PARAMETER: Parameter = Parameter::required("features", Kind::Relation(&FEATURES));
-const LABELS: Shape = Shape { columns: &[PATIENT_ID, INDEX_TIME.optional(), LABEL], others: Others::Ignored };
 /// All columns are read, since together they decide which of a sample's repeated rows is kept.
 const PATIENTS: Shape = Shape { columns: &[PATIENT_ID, INDEX_TIME.optional(), LABEL.optional()], others: Others::Read };
+
+pub const PATIENTS_PARAMETER: Parameter = Parameter::optional("patients", Kind::Relation(&PATIENTS));
+pub const LOSS: Parameter =
+    Parameter::with_default("loss", Kind::Choice(&["hinge", "logistic"]), Value::Choice("hinge"));
+pub const C: Parameter = Parameter::optional("c", Kind::Number(1e-9, 1e9));
+pub const L1_RATIO: Parameter = Parameter::with_default("l1_ratio", Kind::Number(0.0, 1.0), Value::Number(0.0));
 
 pub static FIT: Function = Function {
     name: "classifier_fit",
     parameters: &[
         FEATURES_PARAMETER,
         Parameter::required("labels", Kind::Relation(&LABELS)),
-        Parameter::with_default("loss", Kind::Choice(&["hinge", "logistic"]), Value::Choice("hinge")),
-        Parameter::optional("c", Kind::Number(1e-9, 1e9)),
-        Parameter::with_default("l1_ratio", Kind::Number(0.0, 1.0), Value::Number(0.0)),
+        LOSS,
+        C,
+        L1_RATIO,
         Parameter::with_default("standardize", Kind::Flag, Value::Flag(true)).named_only(),
         Parameter::SEED.named_only(),
     ],
@@ -39,9 +45,16 @@ pub static FIT: Function = Function {
 
 pub static PREDICT: Function = Function {
     name: "classifier_predict",
-    parameters: &[FEATURES_PARAMETER, MODEL, Parameter::optional("patients", Kind::Relation(&PATIENTS)), MIN_COVERAGE],
+    parameters: &[FEATURES_PARAMETER, MODEL, PATIENTS_PARAMETER, MIN_COVERAGE],
     by_patient: false,
-    plan: prediction_fields,
+    plan: |arguments| {
+        SampleKey::joining_if_given(arguments, "features", "patients")?;
+        Ok(prediction_fields(
+            arguments.optional_schema("patients").unwrap_or(arguments.schema("features")),
+            arguments,
+            &[],
+        ))
+    },
     run: predict,
 };
 
@@ -61,20 +74,23 @@ pub static WEIGHTS: Function = Function {
     },
 };
 
-fn fit(job: &Job) -> Result<()> {
-    let arguments = &job.arguments;
-    let options = Options {
+pub fn options(arguments: &Arguments) -> Options {
+    Options {
         loss: if arguments.choice("loss") == "hinge" { Loss::Hinge } else { Loss::Logistic },
         c: arguments.optional("c"),
         l1_ratio: arguments.number("l1_ratio"),
-        standardize: arguments.flag("standardize"),
         seed: arguments.seed(),
-    };
+    }
+}
+
+fn fit(job: &Job) -> Result<()> {
+    let (options, standardize) = (options(&job.arguments), job.arguments.flag("standardize"));
     let training = read_training(job)?;
     let Training { features, names, labels, patients } = &training;
-    let fit = classifier::fit(features, names.len(), labels, patients, &options, job)?;
+    let factors = vec![(!standardize).then_some(1.0); names.len()];
+    let fit = classifier::fit(features, &factors, labels, patients, &options, job)?;
     job.count("iterations", fit.iterations);
-    if options.needs_folds() && !fit.cross_validated {
+    if options.needs_folds() && fit.held_out.is_none() {
         job.notify(&format!(
             "a class has fewer than {MIN_PATIENTS_TO_TUNE} patients, too few to tune or calibrate on folds; c is {}, and \
              the probabilities are not to be trusted",
@@ -87,21 +103,14 @@ fn fit(job: &Job) -> Result<()> {
             plural(fit.iterations, "iteration")
         ));
     }
-    super::classifier_model::table(&training, &options, &fit).send(job)
+    super::classifier_model::table(&training, &options, standardize, &fit).send(job)
 }
 
 /// The labelled samples, with or without features. Nothing is taken from any other sample, not even a feature's name.
 fn read_training(job: &Job) -> Result<Training> {
     let key = SampleKey::joining(&job.arguments, "features", "labels")?;
     let population = Population::read(job.input("labels"), &key)?;
-    let labelled: Vec<_> =
-        population.labels()?.into_iter().enumerate().filter_map(|(at, label)| Some((at, label?))).collect();
-    if labelled.is_empty() {
-        fail!("`labels` is empty, or has only nulls, so there is nothing to fit");
-    }
-    if let unlabelled @ 1.. = population.samples.len() - labelled.len() {
-        job.notify(&format!("left out {} with a null label", plural(unlabelled, "sample")));
-    }
+    let labelled = population.labelled(job)?;
     let given = features::read(job.input("features"), &key)?;
     let found = population.samples.translate(&given.samples);
     let row = |sample: usize| found[sample].map_or(&[][..], |own| &given.rows[own as usize]);
@@ -134,17 +143,30 @@ fn known<'a>(row: &'a [Feature], translation: &'a [Option<u32>]) -> impl Iterato
     nonzero.filter_map(|feature| Some(Feature { column: translation[feature.column as usize]?, ..*feature }))
 }
 
-fn prediction_fields(arguments: &Arguments) -> Result<Vec<Field>> {
-    SampleKey::joining_if_given(arguments, "features", "patients")?;
-    let own = ["score", "probability", "predicted", "n_features"];
-    let types = [DataType::Float64, DataType::Float64, DataType::Boolean, DataType::Int64];
-    let mut fields = key_fields(arguments.optional_schema("patients").unwrap_or(arguments.schema("features")));
-    fields.extend(own.into_iter().zip(types).map(|(name, data_type)| field(name, data_type)));
+pub fn score_fields() -> Vec<Field> {
+    vec![number_field("score"), number_field("probability"), field("predicted", DataType::Boolean)]
+}
+
+/// The column of that name, if it is one of [`score_fields`].
+pub fn score_column(name: &str, scores: &[f64]) -> Option<ArrayRef> {
+    let scores = scores.iter().copied();
+    match name {
+        "score" => Some(numbers(scores)),
+        "probability" => Some(numbers(scores.map(probability))),
+        "predicted" => Some(flags(scores.map(|score| score > 0.0))),
+        _ => None,
+    }
+}
+
+/// The key of `samples`, the prediction, and the other columns of any `patients`.
+pub fn prediction_fields(samples: &Schema, arguments: &Arguments, extra: &[Field]) -> Vec<Field> {
+    let mut fields =
+        [&key_fields(samples), &score_fields(), &[field("n_features", DataType::Int64)][..], extra].concat();
     if let Some(patients) = arguments.optional_schema("patients") {
         let taken: Vec<_> = fields.iter().map(|own| own.name().as_str()).collect();
         fields.extend(carried_fields(patients, &taken));
     }
-    Ok(fields)
+    fields
 }
 
 fn predict(job: &Job) -> Result<()> {
@@ -165,17 +187,14 @@ fn predict(job: &Job) -> Result<()> {
         job.notify(&format!("samples with no features, scored by the intercept alone: {bare} of {}", rows.len()));
     }
     check_coverage(job, &model, &given.codes, &rows)?;
-    check_nothing_is_left_out(job, &model, &given.codes, given.samples.len())?;
+    require_usual_features(job, &model.names, &model.prevalence, &given.codes, given.samples.len())?;
 
     let translation = given.codes.translate(&model.names);
     let scores: Vec<_> = rows.iter().map(|row| model.linear.score(known(row, &translation))).collect();
     let carried = population.map(|population| population.one_row_each(job)).transpose()?;
     job.emit(rows.len(), |name, range| {
-        let scores = scores[range.clone()].iter().copied();
         Ok(match (name, &carried) {
-            ("score", _) => numbers(scores),
-            ("probability", _) => numbers(scores.map(probability)),
-            ("predicted", _) => flags(scores.map(|score| score > 0.0)),
+            _ if let Some(column) = score_column(name, &scores[range.clone()]) => column,
             ("n_features", _) => integers(rows[range].iter().map(|row| known(row, &translation).count())),
             (_, Some(patients)) => patients[name].slice(range.start, range.len()),
             (key, None) => given.samples.column(key, range.map(|sample| sample as u32))?,
@@ -187,19 +206,4 @@ fn check_coverage(job: &Job, model: &ClassifierModel, names: &Vocabulary, rows: 
     let mut uses = vec![0; names.len()];
     rows.iter().copied().flatten().for_each(|feature| uses[feature.column as usize] += u64::from(feature.value != 0.0));
     Known { codes: &model.names, coverage: model.coverage, noun: "feature" }.check(job, names, &uses)
-}
-
-/// An absent feature counts as zero. If most samples had it and now none has, its arm of a `UNION ALL` was forgotten.
-fn check_nothing_is_left_out(job: &Job, model: &ClassifierModel, names: &Vocabulary, samples: usize) -> Result<()> {
-    let present = model.names.translate(names);
-    let beyond_chance = |share: f64| share > 0.5 && (1.0 - share).powf(samples as f64) < 1e-9;
-    let missing = (0..present.len()).find(|&at| present[at].is_none() && beyond_chance(model.prevalence[at]));
-    if let Some(at) = missing.filter(|_| job.arguments.number("min_coverage") > 0.0) {
-        fail!(
-            "{:.0}% of the training samples had the feature '{}', and none of these has; add it, or set min_coverage => 0",
-            100.0 * model.prevalence[at],
-            model.names.name(at as u32)
-        );
-    }
-    Ok(())
 }

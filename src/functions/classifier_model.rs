@@ -54,7 +54,7 @@ impl ClassifierModel {
     }
 }
 
-pub fn table(training: &Training, options: &Options, fit: &Fit) -> Model {
+pub fn table(training: &Training, options: &Options, standardize: bool, fit: &Fit) -> Model {
     let samples = training.samples_with_each_feature();
     // A feature that one sample alone has would have been unknown without it, as a new sample's may be.
     let lone = samples.iter().filter(|&&count| count == 1).count();
@@ -63,9 +63,9 @@ pub fn table(training: &Training, options: &Options, fit: &Fit) -> Model {
     table.describe(&[
         ("loss", &if options.loss == Loss::Hinge { "hinge" } else { "logistic" }),
         ("c", &fit.c),
-        ("c_tuned", &(options.c.is_none() && fit.cross_validated)),
+        ("c_tuned", &(options.c.is_none() && fit.held_out.is_some())),
         ("l1_ratio", &options.l1_ratio),
-        ("standardize", &options.standardize),
+        ("standardize", &standardize),
         ("seed", &options.seed),
         ("samples", &training.labels.len()),
         ("patients", &training.patients.chunk_by(|a, b| a == b).count()),

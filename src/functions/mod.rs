@@ -5,13 +5,17 @@ mod chrono;
 mod classifier;
 mod classifier_model;
 mod event_counts;
+mod event_pairs;
 mod icd_category;
+mod match_controls;
 mod metrics;
 mod model_info;
+mod motif;
 mod observation_window;
+mod pattern;
 mod read_meds;
+mod risk;
 mod signature;
-mod signature_model;
 mod simulate;
 mod temporal_graph;
 
@@ -23,6 +27,8 @@ pub static ALL: Library = Library {
         &simulate::SIMULATE_EHR,
         &simulate::SIMULATE_VISITS,
         &observation_window::OBSERVATION_WINDOW,
+        &event_pairs::EVENT_PAIRS,
+        &match_controls::MATCH_CONTROLS,
         &assign_folds::ASSIGN_FOLDS,
         &temporal_graph::TEMPORAL_GRAPH,
         &signature::EMBED,
@@ -30,9 +36,19 @@ pub static ALL: Library = Library {
         &signature::TRANSFORM,
         &signature::EDGES,
         &event_counts::EVENT_COUNTS,
+        &pattern::FIT,
+        &pattern::TRANSFORM,
+        &pattern::LIST,
+        &motif::FIT,
+        &motif::TRANSFORM,
+        &motif::CELLS,
         &classifier::FIT,
         &classifier::PREDICT,
         &classifier::WEIGHTS,
+        &risk::FIT,
+        &risk::PREDICT,
+        &risk::EXPLAIN,
+        &risk::CROSS_VALIDATE,
         &chrono::FIT,
         &chrono::CLUSTER,
         &chrono::ASSIGN,

@@ -6,14 +6,14 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field};
 use phenosql_kernels::Rows;
-use phenosql_kernels::time::Window;
 
-use crate::engine::{Arguments, Duration, Function, Job, Kind, Others, Parameter, Result, Shape, Value, fail};
-use crate::relations::clock::{Clock, common_time_type, months_before, ticks_in};
+use crate::engine::{Arguments, Function, Job, Kind, Others, Parameter, Result, Shape};
+use crate::relations::clock::{Clock, ticks_in};
 use crate::relations::columns::{INDEX_TIME, PATIENT_ID, carried_fields, complete_rows, field, present};
 use crate::relations::events::EVENTS;
 use crate::relations::labels::Population;
 use crate::relations::samples::{KEY_COLUMNS, SampleKey, Samples};
+use crate::relations::window::{self, GAP, INCLUSIVE, Window};
 
 const EVENTS_IN_FULL: Shape = Shape { others: Others::Carried, ..EVENTS };
 const COHORT: Shape = Shape { columns: &[PATIENT_ID, INDEX_TIME], others: Others::Ignored };
@@ -24,48 +24,16 @@ pub static OBSERVATION_WINDOW: Function = Function {
         Parameter::required("events", Kind::Relation(&EVENTS_IN_FULL)),
         Parameter::required("cohort", Kind::Relation(&COHORT)),
         Parameter::required("length", Kind::Reach),
-        Parameter::with_default("gap", Kind::Span, Value::Duration(Duration::Number(0.0))),
-        Parameter::with_default("inclusive", Kind::Flag, Value::Flag(false)),
+        GAP,
+        INCLUSIVE,
     ],
     by_patient: true,
     plan,
     run,
 };
 
-/// The arguments, on the time type in which events and index times are compared.
-struct Cut {
-    time_type: DataType,
-    clock: Clock,
-    window: Window,
-    gap_months: i32,
-    length_months: i32,
-}
-
-impl Cut {
-    fn new(arguments: &Arguments) -> Result<Self> {
-        let type_of = |relation, column| arguments.schema(relation).field_with_name(column).map(Field::data_type);
-        let time = ("time of `events`", type_of("events", "time")?);
-        let time_type = common_time_type(time, ("index_time of `cohort`", type_of("cohort", "index_time")?))?;
-        let clock = Clock::of_checked(&time_type);
-        let (length_months, length) = clock.months_and_ticks("length", arguments.duration("length"))?;
-        let (gap_months, gap) = clock.months_and_ticks("gap", arguments.duration("gap"))?;
-        if gap.is_infinite() {
-            fail!("`gap` must be finite");
-        }
-        let window = Window { axis: clock.axis(), length, gap, inclusive: arguments.flag("inclusive") };
-        Ok(Self { time_type, clock, window, gap_months, length_months })
-    }
-
-    fn windows(&self, index_times: &ArrayRef) -> Result<Vec<RangeInclusive<i64>>> {
-        let ends = months_before(&self.time_type, ticks_in(&self.time_type, index_times)?, self.gap_months)?;
-        let starts = months_before(&self.time_type, ends.clone(), self.length_months)?;
-        self.clock.refuse_date_digits("index_time", ends.iter().copied())?;
-        Ok(starts.iter().zip(&ends).map(|(&start, &end)| self.window.times(start, end)).collect())
-    }
-}
-
 fn plan(arguments: &Arguments) -> Result<Vec<Field>> {
-    Cut::new(arguments)?;
+    Window::new(arguments, Clock::of_checked(&window::time_type(arguments, "cohort")?))?;
     SampleKey::joining_loosely(arguments, "events", "cohort")?;
     let key = |relation, name| {
         arguments.schema(relation).field_with_name(name).map(|own| field(name, own.data_type().clone()))
@@ -91,14 +59,14 @@ struct Slot {
 }
 
 impl Cohort {
-    fn read(job: &Job, cut: &Cut, key: &SampleKey) -> Result<Self> {
+    fn read(job: &Job, time_type: &DataType, key: &SampleKey) -> Result<Self> {
         let population = Population::read(job.input("cohort"), &SampleKey::of(job.arguments.schema("cohort"))?)?;
         let distinct = population.one_row_each(job)?;
         let index_times = distinct["index_time"].clone();
         let (owners, owner_of_sample) = key.group(&distinct)?;
+        let bounds = Window::new(&job.arguments, Clock::of_checked(time_type))?.bounds(job, time_type, &index_times)?;
         let slot = |(sample, times): (u32, RangeInclusive<i64>)| Slot { sample, earliest_start: *times.start(), times };
-        let mut all: Vec<_> =
-            owner_of_sample.into_iter().zip((0..).zip(cut.windows(&index_times)?).map(slot)).collect();
+        let mut all: Vec<_> = owner_of_sample.into_iter().zip((0..).zip(bounds).map(slot)).collect();
         all.sort_by_key(|(owner, slot)| (*owner, *slot.times.end()));
         let mut windows: Rows<_> =
             all.chunk_by(|a, b| a.0 == b.0).map(|own| own.iter().map(|(_, slot)| slot.clone())).collect();
@@ -112,18 +80,10 @@ impl Cohort {
 }
 
 fn run(job: &Job) -> Result<()> {
-    let cut = Cut::new(&job.arguments)?;
+    let time_type = window::time_type(&job.arguments, "cohort")?;
     let key = SampleKey::joining_loosely(&job.arguments, "events", "cohort")?;
-    let cohort = Cohort::read(job, &cut, &key)?;
+    let cohort = Cohort::read(job, &time_type, &key)?;
     let index = cohort.owners.index();
-    if job.arguments.column_type("events", "time") == Some(&DataType::Date32)
-        && cut.window.gap == 0.0
-        && cut.gap_months == 0
-        && let Clock::Calendar { ticks_a_day } = cut.clock
-        && ticks_in(&cut.time_type, &cohort.index_times)?.iter().any(|time| time % ticks_a_day as i64 != 0)
-    {
-        job.notify("events are dates, so all those of an index time's own day count as earlier; cast index_time to DATE to leave them out");
-    }
     // A null code stays: it is a visit at which nothing was seen.
     let required = present(job.arguments.schema("events"), &["patient_id", "index_time", "time"]);
     let mut skipped = 0;
@@ -132,9 +92,9 @@ fn run(job: &Job) -> Result<()> {
     job.input("events").for_each(|batch| {
         let (batch, incomplete) = complete_rows(batch, &required)?;
         skipped += incomplete;
-        let times = ticks_in(&cut.time_type, &batch["time"])?;
+        let times = ticks_in(&time_type, &batch["time"])?;
         if !times.is_empty() && !matches!(verdict, Some(Ok(()))) {
-            verdict = Some(cut.clock.refuse_date_digits("time", times.iter().copied()));
+            verdict = Some(Clock::of_checked(&time_type).refuse_date_digits("time", times.iter().copied()));
         }
         let (keys, lengths) = key.runs(&batch)?;
         let mut start = 0;

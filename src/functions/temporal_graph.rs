@@ -7,29 +7,35 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Float64Array, ListArray, RecordBatch, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, Fields};
-use phenosql_kernels::graph::{Decay, Edges, Event, Fan, Graphs, Ties};
+use phenosql_kernels::graph::{Decay, Edges, Event, Fan, Gaps, Graphs, Ties};
 use phenosql_kernels::{Rows, in_waves};
 
 use crate::engine::{Aggregate, Arguments, Function, Groups, Input, Job, Kind, Parameter, Result, Value, fail};
 use crate::relations::clock::Clock;
-use crate::relations::columns::{number_field, text_field};
-use crate::relations::events::{self, CODE_COLUMN, EVENTS, TIME_COLUMN};
+use crate::relations::columns::{field, integers, number_field, optional_numbers, text_field};
+use crate::relations::events::{self, CODE_COLUMN, EVENTS_PARAMETER, TIME_COLUMN};
 use crate::relations::graph::{self, SampleGraphs};
 use crate::relations::samples::key_fields;
 use crate::relations::vocabulary::{Interner, Vocabulary};
 
 const R: Parameter = Parameter::required("r", Kind::Scale);
 const DELTA: Parameter = Parameter::required("delta", Kind::Span);
-const TIES: Parameter =
+pub const TIES: Parameter =
     Parameter::with_default("ties", Kind::Choice(&["split", "both", "none"]), Value::Choice("split"));
 
 pub static TEMPORAL_GRAPH: Function = Function {
     name: "temporal_graph",
-    parameters: &[Parameter::required("events", Kind::Relation(&EVENTS)), R, DELTA, TIES],
+    parameters: &[EVENTS_PARAMETER, R, DELTA, TIES, Parameter::with_default("stats", Kind::Flag, Value::Flag(false))],
     by_patient: true,
     plan: |arguments| {
         decay(arguments, events::clock(arguments.schema("events"))?)?;
-        Ok([key_fields(arguments.schema("events")), edge_fields()].concat())
+        let stats = vec![field("pairs", DataType::Int64), number_field("mean_gap"), number_field("gap_trend")];
+        Ok([
+            key_fields(arguments.schema("events")),
+            edge_fields(),
+            if arguments.flag("stats") { stats } else { Vec::new() },
+        ]
+        .concat())
     },
     run,
 };
@@ -51,14 +57,17 @@ fn edge_fields() -> Vec<Field> {
     vec![text_field("source"), text_field("target"), number_field("weight")]
 }
 
-fn decay(arguments: &Arguments, clock: Clock) -> Result<Decay> {
-    let ties = match arguments.choice("ties") {
+pub fn ties(name: &str) -> Ties {
+    match name {
         "both" => Ties::Both,
         "none" => Ties::None,
         _ => Ties::Split,
-    };
+    }
+}
+
+fn decay(arguments: &Arguments, clock: Clock) -> Result<Decay> {
     let ticks = |name| clock.ticks(name, arguments.duration(name));
-    Ok(Decay { axis: clock.axis(), r: ticks("r")?, delta: ticks("delta")?, ties })
+    Ok(Decay { axis: clock.axis(), r: ticks("r")?, delta: ticks("delta")?, ties: ties(arguments.choice("ties")) })
 }
 
 fn from_events(job: &Job) -> Result<SampleGraphs> {
@@ -73,11 +82,14 @@ fn from_events(job: &Job) -> Result<SampleGraphs> {
 
 fn run(job: &Job) -> Result<()> {
     let all = from_events(job)?;
-    let make = |samples: &Range<usize>| batches(job, &all, all.graphs.edges(samples.clone())?);
+    let make = |samples: &Range<usize>| batches(job, &all, samples);
     in_waves(&all.graphs.chunks(), job, make, |wave| job.send(wave.into_iter().flatten()))
 }
 
-fn batches(job: &Job, all: &SampleGraphs, edges: Edges) -> Result<Vec<RecordBatch>> {
+fn batches(job: &Job, all: &SampleGraphs, samples: &Range<usize>) -> Result<Vec<RecordBatch>> {
+    let (edges, ticks_a_unit) =
+        (all.graphs.edges(samples.clone())?, events::clock(job.arguments.schema("events"))?.ticks_a_unit());
+    let gaps = if job.arguments.flag("stats") { all.graphs.gaps(samples.clone(), &edges) } else { Vec::new() };
     let Edges { fans, targets, weights } = edges;
     let weights = Float64Array::from(weights);
     let same_batch = |a: &Fan, b: &Fan| a.edges.start / (8 * Job::BATCH_ROWS) == b.edges.start / (8 * Job::BATCH_ROWS);
@@ -87,6 +99,9 @@ fn batches(job: &Job, all: &SampleGraphs, edges: Edges) -> Result<Vec<RecordBatc
             "source" => all.codes.column(each_edge(fans, |fan| fan.source)),
             "target" => all.codes.column(targets[rows.clone()].iter().copied()),
             "weight" => Ok(Arc::new(weights.slice(rows.start, rows.len()))),
+            "pairs" => Ok(integers(gaps[rows.clone()].iter().map(|own| own.pairs.round() as usize))),
+            "mean_gap" => Ok(optional_numbers(gaps[rows.clone()].iter().map(|own| Some(own.mean()? / ticks_a_unit)))),
+            "gap_trend" => Ok(optional_numbers(gaps[rows.clone()].iter().map(Gaps::trend))),
             key => all.samples.column(key, each_edge(fans, |fan| fan.sample)),
         })
     };
@@ -104,7 +119,7 @@ fn finish(arguments: &Arguments, groups: &Groups) -> Result<ArrayRef> {
     let clock = Clock::of_checked(times.data_type());
     let decay = decay(arguments, clock)?;
     let mut interner = Interner::default();
-    let mut events = events::from_columns(times, codes, clock, &mut interner)?;
+    let mut events = events::from_columns(&clock.read(times)?, codes, &mut interner)?;
     clock.refuse_date_digits("time", events.iter().map(|event| event.time))?;
     let (keys, ranks) = Interner::merge(vec![interner]);
     events.iter_mut().for_each(|event| *event = Event { code: ranks[0][event.code as usize], ..*event });

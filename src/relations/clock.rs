@@ -103,6 +103,34 @@ impl Clock {
         matches!(self, Self::Calendar { .. })
     }
 
+    pub fn kind(self) -> &'static str {
+        if self.is_calendar() { "calendar" } else { "numeric" }
+    }
+
+    /// A model's durations are days or another unit, and it cannot tell if those are the same.
+    pub fn require_kind(self, fitted_on: &str) -> Result<()> {
+        if self.kind() != fitted_on {
+            fail!(
+                "the model was fitted on {fitted_on} time, and this input has {} time, so their gaps may not compare",
+                self.kind()
+            );
+        }
+        Ok(())
+    }
+
+    /// A duration in days, or in the unit of a numeric time.
+    pub fn length(self, name: &str, duration: Duration) -> Result<f64> {
+        let ticks = self.ticks(name, duration)?;
+        Ok(if let Duration::Number(given) = duration { given } else { ticks / self.ticks_a_unit() })
+    }
+
+    pub fn finite_length(self, name: &str, duration: Duration) -> Result<f64> {
+        match self.length(name, duration)? {
+            f64::INFINITY => fail!("`{name}` must be finite"),
+            length => Ok(length),
+        }
+    }
+
     /// The ticks in a day, or in the unit of a numeric time.
     pub fn ticks_a_unit(self) -> f64 {
         match self {

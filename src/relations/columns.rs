@@ -18,6 +18,7 @@ pub const CODE: Role = Role {
     accepts: |found| is_whole(found) || found.is_string() || found.is_null(),
     expectation: "text or an integer; use CAST(… AS VARCHAR), but mind that a float has lost the zeros of 042 and 250.00",
 };
+pub const WHOLE: Role = Role { accepts: |found| is_whole(found) || found.is_null(), expectation: "an integer" };
 pub const TEXT: Role = Role { accepts: DataType::is_string, expectation: "text" };
 pub const MOMENT: Role = Role {
     accepts: |found| Clock::of(found).is_some(),

@@ -40,3 +40,24 @@ impl Known<'_> {
         Ok(())
     }
 }
+
+/// An absent feature counts as zero. If most samples had it and now none has, its arm of a `UNION ALL` was forgotten.
+pub fn require_usual_features(
+    job: &Job,
+    known: &Vocabulary,
+    prevalence: &[f64],
+    given: &Vocabulary,
+    samples: usize,
+) -> Result<()> {
+    let present = known.translate(given);
+    let beyond_chance = |share: f64| share > 0.5 && (1.0 - share).powf(samples as f64) < 1e-9;
+    let missing = (0..present.len()).find(|&at| present[at].is_none() && beyond_chance(prevalence[at]));
+    if let Some(at) = missing.filter(|_| job.arguments.number("min_coverage") > 0.0) {
+        fail!(
+            "{:.0}% of the training samples had the feature '{}', and none of these has; add it, or set min_coverage => 0",
+            100.0 * prevalence[at],
+            known.name(at as u32)
+        );
+    }
+    Ok(())
+}

@@ -10,12 +10,14 @@ use super::columns::{CODE, INDEX_TIME, MOMENT, PATIENT_ID, show};
 use super::gather::{Gathered, Item, gather};
 use super::samples::SampleKey;
 use super::vocabulary::Interner;
-use crate::engine::{Column, Input, Others, Result, Shape, fail};
+use crate::engine::{Column, Input, Kind, Others, Parameter, Result, Shape, fail};
 
 pub const TIME_COLUMN: Column = Column::required("time", &MOMENT);
 pub const CODE_COLUMN: Column = Column::required("code", &CODE);
 pub const EVENTS: Shape =
     Shape { columns: &[PATIENT_ID, INDEX_TIME.optional(), TIME_COLUMN, CODE_COLUMN], others: Others::Ignored };
+
+pub const EVENTS_PARAMETER: Parameter = Parameter::required("events", Kind::Relation(&EVENTS));
 
 /// The code of a visit at which nothing was seen.
 pub const NO_CODE: u32 = u32::MAX;
@@ -33,28 +35,37 @@ pub fn clock(events: &Schema) -> Result<Clock> {
 
 /// Each sample's events, in no particular order.
 pub fn read(input: Input) -> Result<Gathered<Event>> {
-    let key = SampleKey::of(&input.schema())?;
-    read_requiring(input, &key, &["time", "code"])
+    let schema = input.schema();
+    read_as(input, &SampleKey::of(&schema)?, schema.field_with_name("time")?.data_type())
+}
+
+/// As [`read`], with times as ticks of `time_type`.
+pub fn read_as(input: Input, key: &SampleKey, time_type: &DataType) -> Result<Gathered<Event>> {
+    read_requiring(input, key, time_type.clone(), &["time", "code"])
 }
 
 /// As [`read`], but a null code is kept, as [`NO_CODE`].
 pub fn read_observations(input: Input, key: &SampleKey) -> Result<Gathered<Event>> {
-    read_requiring(input, key, &["time"])
+    let time_type = input.schema().field_with_name("time")?.data_type().clone();
+    read_requiring(input, key, time_type, &["time"])
 }
 
-fn read_requiring(input: Input, key: &SampleKey, required: &[&'static str]) -> Result<Gathered<Event>> {
-    let schema = input.schema();
-    let (clock, comparison) = (clock(&schema)?, comparison_type(&schema)?);
+fn read_requiring(
+    input: Input,
+    key: &SampleKey,
+    time_type: DataType,
+    required: &[&'static str],
+) -> Result<Gathered<Event>> {
+    let (clock, comparison) = (Clock::of_checked(&time_type), comparison_type(&input.schema())?);
     let histories = gather(input, key, required, move |batch, codes| {
         comparison.as_ref().map_or(Ok(()), |common| refuse_future(batch, common))?;
-        from_columns(&batch["time"], &batch["code"], clock, codes)
+        from_columns(&ticks_in(&time_type, &batch["time"])?, &batch["code"], codes)
     })?;
     clock.refuse_date_digits("time", histories.rows.items().iter().map(|event| event.time))?;
     Ok(histories)
 }
 
-/// No time is null.
-pub fn from_columns(times: &dyn Array, codes: &dyn Array, clock: Clock, interner: &mut Interner) -> Result<Vec<Event>> {
+pub fn from_columns(times: &[i64], codes: &dyn Array, interner: &mut Interner) -> Result<Vec<Event>> {
     let numbers = match codes.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
         None => interner.codes(codes)?,
         Some(nulls) => {
@@ -64,7 +75,7 @@ pub fn from_columns(times: &dyn Array, codes: &dyn Array, clock: Clock, interner
             numbers
         }
     };
-    Ok(clock.read(times)?.iter().zip(numbers).map(|(&time, code)| Event { time, code }).collect())
+    Ok(times.iter().zip(numbers).map(|(&time, code)| Event { time, code }).collect())
 }
 
 /// The type in which an event's time is compared with its index time, if it has one.

@@ -1,12 +1,16 @@
 //! The features relation: `patient_id, feature, weight`.
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
 use phenosql_kernels::classifier::{Feature, MAX_VALUE};
+use twox_hash::XxHash64;
 
-use super::columns::{CODE, INDEX_TIME, NUMBER, PATIENT_ID, number_field, read_numbers, show, text_field};
+use super::columns::{CODE, INDEX_TIME, NUMBER, PATIENT_ID, number_field, numbers, read_numbers, show, text_field};
+use super::events;
 use super::gather::{Gathered, Item, gather};
-use super::samples::{SampleKey, key_fields};
-use crate::engine::{Column, Input, Others, Result, Shape, fail, plural};
+use super::samples::{SampleKey, Samples, key_fields};
+use super::vocabulary::Vocabulary;
+use crate::engine::{Arguments, Column, Input, Job, Others, Result, Shape, fail, plural};
 
 pub const FEATURES: Shape = Shape {
     columns: &[
@@ -27,6 +31,28 @@ impl Item for Feature {
 /// The output columns of a function that makes features for the samples of `input`.
 pub fn fields(input: &Schema) -> Vec<Field> {
     [key_fields(input), vec![text_field("feature"), number_field("weight")]].concat()
+}
+
+pub fn fields_for_events(arguments: &Arguments) -> Result<Vec<Field>> {
+    events::clock(arguments.schema("events")).map(|_| fields(arguments.schema("events")))
+}
+
+/// Each row is a sample, a feature and a weight.
+pub fn batch(job: &Job, samples: &Samples, names: &Vocabulary, rows: &[(usize, u32, f64)]) -> Result<RecordBatch> {
+    job.batch(rows.len(), |name| match name {
+        "feature" => names.column(rows.iter().map(|row| row.1)),
+        "weight" => Ok(numbers(rows.iter().map(|row| row.2))),
+        key => samples.column(key, rows.iter().map(|row| row.0 as u32)),
+    })
+}
+
+/// Such as `signature_qkzt_01`. The letters come from each feature's heaviest codes, so the features of unlike fits
+/// can be combined, and a classifier cannot mistake one set for the other.
+pub fn numbered<'a>(kind: &str, count: usize, heaviest: impl Iterator<Item = &'a str>) -> Vocabulary {
+    let hash = XxHash64::oneshot(0, heaviest.collect::<Vec<_>>().join("\n").as_bytes());
+    let letters: String = hash.to_le_bytes()[..4].iter().map(|byte| char::from(b'a' + byte % 26)).collect();
+    let digits = count.to_string().len();
+    Vocabulary::new((1..=count).map(|number| format!("{kind}_{letters}_{number:0digits$}")))
 }
 
 /// Each sample's features, in order of name. Rows for the same feature add up.

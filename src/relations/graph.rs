@@ -35,21 +35,14 @@ impl Item for Edge {
 /// Rows for the same edge add up, as they should once codes have been grouped.
 pub fn read(input: Input) -> Result<SampleGraphs> {
     let key = SampleKey::of(&input.schema())?;
-    let Gathered { samples, codes, mut rows } =
-        gather(input, &key, &["source", "target", "weight"], |batch, codes| {
-            let weights = read_numbers(&batch["weight"])?;
-            if let Some(row) = weights.iter().position(|weight| !(0.0..=MAX_WEIGHT).contains(weight)) {
-                let [patient, weight] = ["patient_id", "weight"].map(|name| show(&batch[name], row));
-                fail!("patient {patient} has an edge of weight {weight}; a weight must be from 0 to {MAX_WEIGHT:e}");
-            }
-            let ends = codes.codes(&batch["source"])?.into_iter().zip(codes.codes(&batch["target"])?);
-            Ok(ends.zip(&weights).map(|((source, target), &weight)| Edge { source, target, weight }).collect())
-        })?;
-    rows.for_each_row(|edges| edges.sort_unstable_by_key(|edge| (edge.source, edge.target, edge.weight.to_bits())));
-    rows.merge_neighbours(|kept, edge| {
-        let same = (kept.source, kept.target) == (edge.source, edge.target);
-        kept.weight += if same { edge.weight } else { 0.0 };
-        same
-    });
-    Ok(SampleGraphs { samples, codes, graphs: Graphs::Stored(rows) })
+    let Gathered { samples, codes, rows } = gather(input, &key, &["source", "target", "weight"], |batch, codes| {
+        let weights = read_numbers(&batch["weight"])?;
+        if let Some(row) = weights.iter().position(|weight| !(0.0..=MAX_WEIGHT).contains(weight)) {
+            let [patient, weight] = ["patient_id", "weight"].map(|name| show(&batch[name], row));
+            fail!("patient {patient} has an edge of weight {weight}; a weight must be from 0 to {MAX_WEIGHT:e}");
+        }
+        let ends = codes.codes(&batch["source"])?.into_iter().zip(codes.codes(&batch["target"])?);
+        Ok(ends.zip(&weights).map(|((source, target), &weight)| Edge { source, target, weight }).collect())
+    })?;
+    Ok(SampleGraphs { samples, codes, graphs: Graphs::of_edges(rows) })
 }

@@ -4,9 +4,11 @@ use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{SortOptions, take_record_batch};
 use arrow::row::{RowConverter, SortField};
 
-use super::columns::{complete_rows, present, read_numbers};
+use super::columns::{INDEX_TIME, LABEL, PATIENT_ID, complete_rows, present, read_numbers};
 use super::samples::{KEY_COLUMNS, SampleKey, Samples};
-use crate::engine::{Input, Job, Result, fail, plural};
+use crate::engine::{Input, Job, Others, Result, Shape, fail, plural};
+
+pub const LABELS: Shape = Shape { columns: &[PATIENT_ID, INDEX_TIME.optional(), LABEL], others: Others::Ignored };
 
 pub struct Population {
     /// The rows that have an id, and an index time if the relation has that column.
@@ -39,6 +41,19 @@ impl Population {
             }
         }
         Ok(labels)
+    }
+
+    /// The samples that a fit can use, with their labels.
+    pub fn labelled(&self, job: &Job) -> Result<Vec<(usize, bool)>> {
+        let labelled: Vec<_> =
+            self.labels()?.into_iter().enumerate().filter_map(|(at, label)| Some((at, label?))).collect();
+        if labelled.is_empty() {
+            fail!("`labels` is empty, or has only nulls, so there is nothing to fit");
+        }
+        if let unlabelled @ 1.. = self.samples.len() - labelled.len() {
+            job.notify(&format!("left out {} with a null label", plural(unlabelled, "sample")));
+        }
+        Ok(labelled)
     }
 
     /// One row for each sample, in their order. Of rows that differ, it is the one that sorts first.

@@ -15,6 +15,7 @@ use phenosql_kernels::Control;
 use twox_hash::XxHash64;
 
 use super::columns::{NUMBER, TEXT, convert, field, read_numbers, read_texts, text_field, texts};
+use super::vocabulary::Vocabulary;
 use crate::engine::{Column, Failure, Input, Job, Kind, Others, Parameter, Result, Role, Shape, fail};
 
 pub const FORMAT_VERSION: i32 = 1;
@@ -35,6 +36,9 @@ const SHAPE: Shape = Shape {
     others: Others::Ignored,
 };
 pub const MODEL: Parameter = Parameter::required("model", Kind::Relation(&SHAPE));
+
+const MAX_K: usize = 1024;
+pub const K: Parameter = Parameter::required("k", Kind::Integer(1, MAX_K as i64));
 
 pub fn fields() -> Vec<Field> {
     let numbers = field("numbers", DataType::new_list(DataType::Float64, true));
@@ -72,6 +76,19 @@ impl Model {
 
     pub fn describe(&mut self, facts: &[(&str, &dyn Display)]) {
         facts.iter().for_each(|(key, value)| self.add("info", key, &value.to_string(), []));
+    }
+
+    /// The codes that the model knows.
+    pub fn add_codes(&mut self, codes: &Vocabulary) {
+        codes.names().for_each(|code| self.add("code", code, "", []));
+    }
+
+    pub fn codes(&self) -> Result<Vocabulary> {
+        Ok(Vocabulary::new(self.part("code", 0)?.iter().map(|row| &row.key)))
+    }
+
+    pub fn k(&self) -> Result<usize> {
+        Some(self.info("k")?).filter(|k| (1..=MAX_K).contains(k)).ok_or_else(|| damaged("k"))
     }
 
     pub fn send(mut self, job: &Job) -> Result<()> {
@@ -116,11 +133,20 @@ impl Model {
     }
 
     pub fn read_kind(input: Input, kind: &str) -> Result<Self> {
+        Self::read(input)?.of_kind(kind)
+    }
+
+    /// A model of `kind`, or a risk model that holds one, which it does if it has `part`.
+    pub fn read_holding(input: Input, kind: &str, part: &str) -> Result<Self> {
         let model = Self::read(input)?;
-        if model.kind != kind {
-            fail!("this is a {} model, not a {kind} model; pass one from {kind}_fit", model.kind);
+        if model.kind == "risk" && !model.ragged_part(part).is_empty() { Ok(model) } else { model.of_kind(kind) }
+    }
+
+    fn of_kind(self, kind: &str) -> Result<Self> {
+        if self.kind != kind {
+            fail!("this is a {} model, not a {kind} model; pass one from {kind}_fit", self.kind);
         }
-        Ok(model)
+        Ok(self)
     }
 
     fn append(&mut self, batch: &RecordBatch, job: &Job) -> Result<()> {

@@ -98,6 +98,16 @@ impl SampleKey {
         Ok((self.samples(keys)?, numbers.into_iter().zip(lengths).flat_map(run).collect()))
     }
 
+    /// For each row of a batch, its sample's number among `samples`, which come from this key.
+    pub fn find(&self, batch: &RecordBatch, samples: &Samples) -> Result<Vec<Option<u32>>> {
+        let ((keys, lengths), index) = (self.runs(batch)?, samples.index());
+        Ok(keys
+            .iter()
+            .zip(lengths)
+            .flat_map(|(key, length)| std::iter::repeat_n(index.get(key.data()).copied(), length as usize))
+            .collect())
+    }
+
     pub fn samples(&self, sorted_keys: Vec<Box<[u8]>>) -> Result<Samples> {
         let parser = self.converter.parser();
         let columns = self.converter.convert_rows(sorted_keys.iter().map(|key| parser.parse(key)))?;
@@ -143,6 +153,10 @@ impl Samples {
     pub fn column(&self, name: &str, samples: impl IntoIterator<Item = u32>) -> Result<ArrayRef> {
         let samples: Vec<_> = samples.into_iter().collect();
         Ok(take(&self.columns[usize::from(name == KEY_COLUMNS[1])], &UInt32Array::from(samples), None)?)
+    }
+
+    pub fn batch(&self) -> Result<RecordBatch> {
+        Ok(RecordBatch::try_from_iter(KEY_COLUMNS.into_iter().zip(self.columns.iter().cloned()))?)
     }
 
     pub fn describe(&self, sample: usize) -> String {

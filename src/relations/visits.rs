@@ -25,10 +25,7 @@ impl Binning {
     pub fn new(obs: &Schema, width: Option<Duration>) -> Result<Self> {
         let clock = events::clock(obs)?;
         let usual = Duration::Number(if clock.is_calendar() { 1.0 } else { 0.0 });
-        let width = clock.ticks("visit", width.unwrap_or(usual))? / clock.ticks_a_unit();
-        if width.is_infinite() {
-            fail!("`visit` must be finite");
-        }
+        let width = clock.finite_length("visit", width.unwrap_or(usual))?;
         Ok(Self { clock, zone: zone_of(obs.field_with_name("time")?.data_type())?, width })
     }
 
@@ -49,11 +46,19 @@ impl Binning {
     pub fn visits(&self, job: &Job, obs: &Gathered<Event>) -> Result<Visits> {
         job.reserve(size_of_val(obs.rows.items()))?;
         let (mut visits, mut sightings) = (Visits::new(obs.codes.len()), Vec::new());
-        for (own, &patient) in obs.rows.iter().zip(&obs.samples.patients) {
+        for (sample, (own, &patient)) in obs.rows.iter().zip(&obs.samples.patients).enumerate() {
             let code = |event: &Event| Some(event.code).filter(|&code| code != NO_CODE);
             sightings.clear();
             sightings.extend(own.iter().map(|event| (self.visit_time(event.time), code(event))));
             sightings.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+            // One stand-in date would set the mean gap of a whole group.
+            if self.clock.is_calendar() && sightings.last().is_some_and(|last| last.0 - sightings[0].0 > 150.0 * 365.0)
+            {
+                fail!(
+                    "the visits of {} span over 150 years; remove stand-in dates such as 9999-12-31",
+                    obs.samples.describe(sample)
+                );
+            }
             visits.push(patient, &sightings);
         }
         Ok(visits)

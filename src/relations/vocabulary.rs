@@ -67,6 +67,12 @@ impl Interner {
 #[derive(Clone)]
 pub struct Vocabulary(StringViewArray);
 
+impl Default for Vocabulary {
+    fn default() -> Self {
+        Self::new([""; 0])
+    }
+}
+
 impl Vocabulary {
     pub fn new(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         Self(StringViewArray::from_iter_values(names))

@@ -47,6 +47,9 @@ const CHRONO: Kind = Kind {
     one_patient: None,
 };
 
+const RISK: Kind =
+    Kind { name: "risk", apply: "risk_explain(input, model)", one_patient: CLASSIFIER.one_patient, ..CHRONO };
+
 macro_rules! battery {
     ($($module:ident: $kind:expr,)*) => {$(
         mod $module {
@@ -68,6 +71,14 @@ battery! {
     sparse_signature: Kind { fit: "signature_fit(input, 5, 0.1)", ..SIGNATURE },
     bayesian_chrono: CHRONO,
     simple_chrono: Kind { fit: "chrono_fit(input, 3, 'simple', max_codes => 30)", apply: "chrono_backtest(input, model, rule => 'product')", ..CHRONO },
+    guided_signature: Kind { fit: "signature_fit(input, 5, 0.1, labels)", one_patient: CLASSIFIER.one_patient, ..SIGNATURE },
+    pattern: Kind { name: "pattern", fit: "pattern_fit(input, 0.2, 2)", apply: "pattern_transform(input, model)", ..CHRONO },
+    motif: Kind { name: "motif", fit: "motif_fit(input, 4, 5, 7)", apply: "motif_transform(input, model)", ..CHRONO },
+    risk_counts: Kind { fit: "risk_fit(input, labels, 'counts')", ..RISK },
+    risk_patterns: Kind { fit: "risk_fit(input, labels, 'patterns', max_length => 2)", ..RISK },
+    risk_motifs: Kind { fit: "risk_fit(input, labels, 'motifs', k => 4)", ..RISK },
+    risk_hinge: Kind { fit: "risk_fit(input, labels, 'hinge', k => 4)", ..RISK },
+    risk_guided: Kind { fit: "risk_fit(input, labels, 'guided', k => 4)", ..RISK },
     hinge: CLASSIFIER,
     logistic: Kind { fit: "classifier_fit(input, labels, 'logistic', l1_ratio => 0.5)", ..CLASSIFIER },
 }
@@ -125,7 +136,7 @@ fn save_and_load(kind: &Kind) {
 fn damaged_models(kind: &Kind) {
     let db = kind.fitted();
     let mut cases = vec![
-        ("SELECT * FROM model LIMIT 30".to_owned(), "rows missing"),
+        ("SELECT * FROM model LIMIT 20".to_owned(), "rows missing"),
         ("SELECT * FROM model WHERE false".into(), "the model has no rows"),
         ("SELECT * FROM model UNION ALL SELECT * FROM model".into(), "repeated rows"),
         ("SELECT * REPLACE (version + 1 AS version) FROM model".into(), "newer phenosql"),
@@ -201,6 +212,6 @@ fn no_ids_and_honest_info(kind: &Kind) {
     let info =
         db.text("SELECT * FROM model_info(model) WHERE key IN ('kind', 'converged', 'patients', 'format_version')");
     assert_eq!(info, format!("converged true | format_version 1 | kind {} | patients 120", kind.name));
-    let fit = "SELECT count(*) FROM model_info(model) WHERE key IN ('iterations', 'relative_error', 'log_likelihood')";
+    let fit = "SELECT count(*) FROM model_info(model) WHERE key IN ('iterations', 'relative_error', 'log_likelihood', 'divergence', 'min_support')";
     assert_eq!(db.text(fit), "2");
 }

@@ -185,3 +185,47 @@ fn the_study_beats_copying_the_previous_visit_and_the_recipes_run() {
     assert!((4..=6).contains(&run(&["sql/track_patient.sql", "--set", "patient=7"]).lines().count()));
     assert!(run(&["sql/care_targets.sql", "--set", "today=2017-01-01"]).contains("days_overdue"));
 }
+
+#[test]
+fn a_test_on_a_cycle_is_predicted_when_it_is_due() {
+    let db = Db::new();
+    db.run("CREATE TABLE obs AS SELECT p.value AS patient_id, 30 * m.value AS time, code FROM range(120) p, range(30) m, (VALUES ('visit'), ('annual')) c(code)
+            WHERE code = 'visit' OR (m.value + p.value) % 12 = 0");
+    let sql = "SELECT confusion(observed, predicted)['f1'] FROM chrono_cross_validate(obs, 1, 2) WHERE code = 'annual'";
+    assert_eq!(db.text(sql), "1.0");
+}
+
+#[test]
+fn overlapping_samples_of_a_patient_teach_nothing_about_noise() {
+    let db = Db::new();
+    db.run("CREATE TABLE noise AS SELECT p.value AS patient_id, t.value AS time, CASE WHEN md5(concat_ws(' ', p.value, t.value, c.value)) < '2' THEN c.value END AS code
+            FROM range(90) p, range(6) t, range(20) c");
+    db.run("CREATE TABLE obs AS SELECT * FROM observation_window(noise, (SELECT patient_id, time AS index_time FROM noise), NULL, 0, true)");
+    assert!(db.number("SELECT brier_score(observed, probability) / var_pop(CAST(observed AS INT)) FROM chrono_cross_validate(obs, 8, 2)") < 1.03);
+}
+
+#[test]
+fn empty_groups_are_dropped_and_timing_can_be_ignored() {
+    let db = with_visits(3);
+    assert_eq!(
+        db.text("SELECT max(cluster_id) <= 3, min(cluster_id) FROM chrono_trends(chrono_fit(obs, 10))"),
+        "true 1"
+    );
+    db.told("of the 10 groups have members");
+    let db = with_visits(100);
+    let uneven = "(SELECT patient_id, CAST(time AS INT) * (1 + patient_id % 2 * 100) AS time, code FROM obs)";
+    let groups = |obs| db.text(&format!("SELECT * FROM chrono_cluster({obs}, 3, timing => false)"));
+    assert_eq!(groups(uneven), groups("obs"));
+    db.fails(
+        "SELECT * FROM chrono_fit((SELECT * FROM obs UNION ALL SELECT 1, DATE '9999-12-31', NULL, 1), 2)",
+        "stand-in dates",
+    );
+}
+
+#[test]
+fn a_sample_is_overdue_as_of_its_index_time_at_the_latest() {
+    let db = tiny();
+    let cut = "observation_window(obs, (SELECT 1 AS patient_id, 35 AS index_time), NULL)";
+    assert_eq!(db.text(&format!("SELECT code, overdue_by FROM chrono_due({cut}, m, 1000)")), "a 5.0 | b 18.0");
+    assert!(!with_visits(9).rows("SELECT * FROM chrono_due(obs, chrono_fit(obs, 1), current_date)").is_empty());
+}

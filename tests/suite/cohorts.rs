@@ -148,3 +148,29 @@ fn windows_at_the_calendars_awkward_places() {
     assert_eq!(count("DATE '2021-01-01'", &["TIMESTAMP '2021-01-01 10:00:00'"], "5"), 1);
     db.told("cast index_time to DATE");
 }
+
+#[test]
+fn event_pairs_equal_their_definition_as_a_join() {
+    let db = Db::new();
+    db.run("CREATE TABLE e AS SELECT value % 7 AS patient_id, DATE '2020-01-01' + CAST(value * value % 61 AS INT) AS time, value * 5 % 11 AS code FROM range(500)");
+    let expected = db.text(
+        "SELECT a.patient_id, a.time, b.time FROM e a JOIN e b ON a.patient_id = b.patient_id AND b.time > a.time AND b.time <= a.time + 9
+         LEFT JOIN e c ON c.patient_id = a.patient_id AND c.code = 4 AND c.time > a.time AND c.time < b.time
+         WHERE a.code IN (1, 2) AND b.code IN (2, 3) AND c.code IS NULL GROUP BY 1, 2, 3",
+    );
+    assert!(!expected.is_empty() && db.text("SELECT * FROM event_pairs(e, [1, 2], ['2', '3'], 9, 4)") == expected);
+    db.run("SELECT * FROM event_pairs(e, 1, 'typo')").told("no event has the code 'typo' of `second`");
+}
+
+#[test]
+fn controls_come_from_the_cases_strata_without_replacement() {
+    let db = Db::new();
+    db.run("CREATE TABLE l AS SELECT value AS patient_id, value < 40 AS label, value % 4 AS \"Age\", 'x' AS note FROM range(400) WHERE value < 60 OR value % 4 < 3");
+    db.run("CREATE TABLE m AS SELECT * FROM match_controls((SELECT * FROM l UNION ALL SELECT * FROM l), ['age'], ratio => 2.5)");
+    db.told("short of controls: 1, by 20 controls");
+    let sizes = db.text("SELECT \"Age\", count(*) FILTER (WHERE label), count(DISTINCT patient_id) FILTER (WHERE NOT label), count(note) FROM m GROUP BY 1");
+    assert_eq!(sizes, "0 10 25 35 | 1 10 25 35 | 2 10 25 35 | 3 10 5 15");
+    let drawn = |labels, seed| db.text(&format!("SELECT * FROM match_controls({labels}, 'age', 2.5, {seed})"));
+    assert_eq!(drawn("(SELECT * FROM l ORDER BY patient_id DESC LIMIT 999)", 0), db.text("SELECT * FROM m"));
+    assert_ne!(drawn("l", 1), drawn("l", 0));
+}

@@ -230,3 +230,28 @@ fn the_aggregate_agrees_with_the_table_function_in_any_plan() {
     db.run("SET datafusion.execution.skip_partial_aggregation_probe_ratio_threshold = 0");
     assert_eq!(edges("e"), expected);
 }
+
+#[test]
+fn gap_statistics_equal_a_self_join() {
+    let (db, mut rng) = (Db::new(), ChaCha8Rng::seed_from_u64(1));
+    load(
+        &db,
+        &(0..500)
+            .map(|_| [rng.random_range(0..4), rng.random_range(0..150), rng.random_range(0..9)])
+            .collect::<Vec<_>>(),
+    );
+    db.run("CREATE TABLE e AS SELECT row_number() OVER () AS id, *, arrow_cast(step * 43200 + 1700000000, 'Timestamp(s)') AS time FROM steps");
+    for (ties, tied) in [("split", "a.code <> b.code OR a.id < b.id"), ("none", "false")] {
+        let expected = db.text(&format!(
+            "SELECT a.patient_id, a.code, b.code, count(*), round(avg(b.step - a.step) / 2 + 1e-9, 6), round(regr_slope(b.step - a.step, b.step) + 1e-9, 6)
+             FROM e a JOIN e b ON a.patient_id = b.patient_id AND b.step - a.step BETWEEN 0 AND 6
+             WHERE a.step < b.step OR ({tied}) GROUP BY 1, 2, 3"
+        ));
+        let columns = "patient_id, source, target, pairs, round(mean_gap + 1e-9, 6), round(gap_trend + 1e-9, 6)";
+        assert!(
+            db.text(&format!("SELECT {columns} FROM temporal_graph(e, 5, 3, '{ties}', true) WHERE pairs > 0"))
+                == expected,
+            "{ties}"
+        );
+    }
+}

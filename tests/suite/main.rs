@@ -1,6 +1,7 @@
 //! One test binary, since each would link DataFusion again.
 
 mod arguments;
+mod baselines;
 mod battery;
 mod chrono;
 mod classifier;
@@ -13,6 +14,7 @@ mod harness;
 mod metrics;
 mod planner;
 mod real_data;
+mod risk;
 mod signatures;
 mod sources;
 mod stored_models;

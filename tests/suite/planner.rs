@@ -135,7 +135,7 @@ fn planning_computes_nothing() {
     let fit = "SELECT * FROM signature_fit(temporal_graph(simulate_ehr(100000000), 30, 90), 1024)";
     db.run(&format!("CREATE VIEW model AS {fit}"));
     let plan = physical_plan(&db, "SELECT * FROM signature_edges(model)");
-    assert!(plan.contains("temporal_graph(events, r => 30, delta => 90, ties => 'split')"), "{plan}");
+    assert!(plan.contains("temporal_graph(events, r => 30, delta => 90, ties => 'split', stats => false)"), "{plan}");
 }
 
 #[test]

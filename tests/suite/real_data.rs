@@ -30,18 +30,14 @@ fn every_mimic_diagnosis_has_a_category_and_24_patients_have_heart_failure() {
 #[test]
 fn heart_failure_onset_on_nafld() {
     let Some(folder) = public_data("nafld") else { return };
-    let mut means = [("signatures", 0.0), ("counts", 0.0)];
-    for fold in ["fold=0", "fold=1", "fold=2"] {
-        let settings = ["--set", &format!("nafld={folder}"), "--set", fold, "--format", "csv"];
-        let outcome = command(repository(), &[&["run", "sql/nafld.sql"], &settings[..]].concat());
-        assert_eq!(outcome.code, Some(0), "{}", outcome.stderr);
-        let lines: Vec<Vec<_>> = outcome.stdout.lines().map(|line| line.split(',').collect()).collect();
-        assert_eq!(lines[1][0], "11504");
-        for (method, mean) in &mut means {
-            *mean += lines.iter().find(|line| line[0] == *method).unwrap()[1].parse::<f64>().unwrap() / 3.0;
-        }
-    }
-    assert!(means.iter().all(|(_, auc)| (0.735..0.77).contains(auc)), "{means:?}");
+    let outcome =
+        command(repository(), &["run", "sql/nafld.sql", "--set", &format!("nafld={folder}"), "--format", "csv"]);
+    assert_eq!(outcome.code, Some(0), "{}", outcome.stderr);
+    let lines: Vec<Vec<_>> = outcome.stdout.lines().map(|line| line.split(',').collect()).collect();
+    let auc = |method| lines.iter().find(|line| line[0] == method).unwrap()[1].parse::<f64>().unwrap();
+    assert_eq!(lines[1][0], "11504");
+    assert!([auc("signature"), auc("counts")].iter().all(|auc| (0.74..0.77).contains(auc)), "{}", outcome.stdout);
+    assert!(auc("guided") >= auc("counts") + 0.02, "{}", outcome.stdout);
 }
 
 #[test]
@@ -92,4 +88,28 @@ fn the_chronological_model_copes_with_every_mimic_code() {
         db.text("SELECT count(*), min(probability) > 0.33 FROM chrono_cluster(obs, 3, max_codes => 10000)"),
         "100 true"
     );
+}
+
+#[test]
+fn a_fit_can_start_from_the_ccs_hierarchy() {
+    let (Some(ccs), Some(mimic)) =
+        (public_data("icd9-vocab/ccs_multi_dx_tool_2015.csv.gz"), public_data("mimic-iv-demo/raw/hosp"))
+    else {
+        return;
+    };
+    let db = Db::new();
+    let column = |name| format!("btrim(\"'{name}'\", ' ''')");
+    db.run(&format!(
+        "CREATE TABLE ccs AS SELECT {} AS code, {} AS parent FROM '{ccs}'",
+        column("ICD-9-CM CODE"),
+        column("CCS LVL 2")
+    ));
+    db.run(&format!(
+        "CREATE VIEW g AS SELECT * FROM temporal_graph((SELECT a.subject_id AS patient_id, admittime AS time, icd_code AS code
+         FROM '{mimic}/admissions.csv.gz' a JOIN '{mimic}/diagnoses_icd.csv.gz' USING (hadm_id) WHERE icd_version = 9), 30, 90)"
+    ));
+    let error = |hierarchy| {
+        db.number(&format!("SELECT value FROM model_info(signature_fit(g, 6, min_patients => 2, hierarchy => {hierarchy})) WHERE key = 'relative_error'"))
+    };
+    assert!(error("ccs") != error("NULL") && error("ccs") < 1.05 * error("NULL"), "{} {}", error("ccs"), error("NULL"));
 }

@@ -129,3 +129,36 @@ fn a_classifier_refuses_the_features_of_another_fit() {
     let other = "signature_embed((SELECT * FROM g WHERE patient_id > 150), 8, 0.1)";
     db.fails(&format!("SELECT * FROM classifier_predict({other}, m)"), "another vocabulary");
 }
+
+#[test]
+fn labels_shape_signatures_but_never_a_samples_coefficients() {
+    let db = with_graph(120);
+    db.run("CREATE TABLE l AS SELECT patient_id, CASE WHEN patient_id < 100 THEN bool_or(code = 'dx:copd') END AS label FROM e GROUP BY 1");
+    let plain = db.text("SELECT * FROM signature_embed(g, 4)");
+    for regularizer in ["similarity", "logistic", "hinge", "guided"] {
+        let call = |lambda| format!("(g, 4, {lambda}, l, regularizer => '{regularizer}')");
+        let embedded = db.text(&format!("SELECT * FROM signature_embed{}", call(0.1)));
+        assert!(
+            embedded != plain
+                && embedded == db.text(&format!("SELECT * FROM signature_transform(g, signature_fit{})", call(0.1)))
+        );
+        assert!(db.text(&format!("SELECT * FROM signature_embed{}", call(0.0))) == plain, "{regularizer}");
+    }
+    db.run("CREATE TABLE links AS SELECT a.patient_id, b.patient_id AS other_id, 1 AS weight FROM l a JOIN l b USING (label)");
+    let error =
+        |arguments: &str| info(&db, &format!("signature_fit(g, 4, 1, {arguments}, tol => 1e-7)"), "relative_error");
+    assert!((error("links => links") - error("l, regularizer => 'similarity'")).abs() < 1e-3);
+    db.fails(
+        "SELECT * FROM signature_fit(g, 4, 0.1, (SELECT patient_id + 500 AS patient_id, label FROM l))",
+        "no sample of `graph` has a label",
+    );
+}
+
+#[test]
+fn a_hierarchy_must_be_a_tree_over_the_inputs_codes() {
+    let db = with_graph(60);
+    db.table("two", "code, parent", "('dx:copd', 'a'), ('dx:copd', 'b')")
+        .fails("SELECT * FROM signature_fit(g, 3, hierarchy => two)", "two parents");
+    db.table("other", "code, parent", "('428', 'a')")
+        .fails("SELECT * FROM signature_fit(g, 3, hierarchy => other)", "none of the input's codes");
+}

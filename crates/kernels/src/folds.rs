@@ -30,3 +30,7 @@ pub fn assign(patients: &[u32], labels: &[Option<bool>], folds: usize, seed: u64
 pub fn split(assigned: &[usize], fold: usize) -> [Vec<usize>; 2] {
     (0..assigned.len()).partition::<Vec<_>, _>(|&sample| assigned[sample] != fold).into()
 }
+
+pub fn pick<T: Copy>(values: &[T], samples: &[usize]) -> Vec<T> {
+    samples.iter().map(|&sample| values[sample]).collect()
+}

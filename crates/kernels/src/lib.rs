@@ -9,11 +9,18 @@ mod control;
 pub mod folds;
 pub mod graph;
 pub mod icd;
+pub mod matching;
 pub mod metrics;
+pub mod motifs;
+pub mod pairs;
+pub mod patterns;
+pub mod records;
+pub mod risk;
 mod rows;
 pub mod signature;
 pub mod simulate;
 pub mod statistics;
+pub mod terms;
 pub mod time;
 
 pub use control::{Control, Error, Result, Scope, Unlimited, in_waves};

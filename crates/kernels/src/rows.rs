@@ -75,6 +75,13 @@ impl<T> Rows<T> {
         self.items.extend_from_slice(&other.items);
     }
 
+    pub fn select(&self, rows: &[usize]) -> Self
+    where
+        T: Copy,
+    {
+        rows.iter().map(|&row| self[row].iter().copied()).collect()
+    }
+
     /// Cuts the rows into ranges of about `items` items each.
     pub fn chunks(&self, items: usize) -> Vec<Range<usize>> {
         let mut chunks = Vec::new();

@@ -15,3 +15,13 @@ pub fn most_used(uses: &[u64], most: usize) -> Vec<bool> {
     order.into_iter().take(most).for_each(|at| kept[at] = true);
     kept
 }
+
+/// Each kept item's position among those kept, and their number.
+pub fn ranks_of(kept: &[bool]) -> (Vec<Option<u32>>, usize) {
+    let mut count = 0;
+    let mut next = || {
+        count += 1;
+        count - 1
+    };
+    (kept.iter().map(|kept| kept.then(&mut next)).collect(), count as usize)
+}

@@ -4,7 +4,7 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::Exp1;
 
-const PRIORS: Priors = Priors { alpha: 0.5, beta: 0.5, gamma: 1.0, delta: 0.0, eta: 1.0 };
+const PRIORS: Priors = Priors { alpha: 0.0, beta: 0.0, gamma: 1.0, delta: 0.0, eta: 1.0 };
 
 /// The integral of `f` over `(0, end)`, by the midpoint rule.
 fn integral(end: f64, f: impl Fn(f64) -> f64) -> f64 {
@@ -23,7 +23,7 @@ fn joint(summaries: &[Summary], assignment: usize, priors: Priors) -> f64 {
             || summaries.iter().enumerate().filter(|(at, _)| assignment >> at & 1 == group).map(|(_, own)| own);
         let total = |of: &dyn Fn(&Summary) -> f64| members().map(of).sum::<f64>();
         let (visits, gaps, span) =
-            (total(&|own| own.visits as f64), total(&|own| own.gaps() as f64), total(&|own| own.span));
+            (total(&|own| own.visits as f64), total(&|own| own.gaps as f64), total(&|own| own.span));
         density *= integral(30.0, |rate| rate.powf(gaps + gamma - 1.0) * (-rate * (span + delta)).exp());
         for code in 0..2 {
             let seen =
@@ -38,7 +38,8 @@ fn joint(summaries: &[Summary], assignment: usize, priors: Priors) -> f64 {
 
 #[test]
 fn the_samplers_frequencies_match_the_exact_posterior() {
-    let summary = |visits, span, counts: &[(u32, u32)]| Summary { visits, span, counts: counts.to_vec() };
+    let summary =
+        |visits, span, counts: &[(u32, u32)]| Summary { visits, gaps: visits - 1, span, counts: counts.to_vec() };
     let summaries = [
         summary(3, 1.0, &[(0, 3), (1, 1)]),
         summary(2, 0.3, &[(0, 2)]),
@@ -96,7 +97,8 @@ fn planted(
 }
 
 fn recovery(visits: &Visits, truth: &[usize], ks: Vec<usize>, priors: Option<Priors>, seed: u64) -> (usize, f64) {
-    let grouping = group(visits, &Options { ks, priors, starts: 12, sweeps: None, seed }, &Unlimited).unwrap();
+    let grouping =
+        group(visits, &Options { ks, priors, timing: true, starts: 12, sweeps: None, seed }, &Unlimited).unwrap();
     assert!(grouping.counts.members.is_sorted_by(|a, b| a >= b));
     let groups = Groups::new(&grouping.counts, grouping.priors);
     let found: Vec<_> = visits.summaries().iter().map(|own| most_likely(&groups.membership(own))).collect();

@@ -1,6 +1,9 @@
 use ndarray::{Array1, Array2, Axis};
+use phenosql_kernels::classifier::Loss;
 use phenosql_kernels::graph::{Edge, Graphs};
-use phenosql_kernels::signature::{Fit, Options, Signatures, fit, project};
+use phenosql_kernels::signature::{
+    EdgeLimits, Link, Omega, Options, Problem, RIDGE, Report, Signatures, Supervision, fit, project,
+};
 use phenosql_kernels::{Control, Error, Result, Unlimited};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -15,11 +18,37 @@ fn graphs(dense: &Array2<f64>, codes: usize) -> Graphs {
 }
 
 fn options(k: usize) -> Options {
-    Options { k, sparsity: 0.0, min_patients: 1, max_edges: 500_000, max_iter: 200, tol: 1e-4, seed: 0 }
+    Options {
+        k,
+        sparsity: 0.0,
+        lambda: 0.0,
+        limits: EdgeLimits { min_patients: Some(1), max_edges: 500_000 },
+        max_iter: 200,
+        tol: 1e-4,
+        seed: 0,
+    }
+}
+
+struct Fit {
+    signatures: Signatures,
+    report: Report,
+}
+
+fn supervised(
+    dense: &Array2<f64>,
+    codes: usize,
+    supervision: Supervision,
+    options: &Options,
+    control: &dyn Control,
+) -> Result<Fit> {
+    let patients = &(0..dense.nrows() as u32).collect::<Vec<_>>();
+    let fit =
+        fit(&Problem { graphs: &graphs(dense, codes), patients, codes, supervision, parents: None }, options, control)?;
+    Ok(Fit { signatures: fit.signatures, report: fit.report })
 }
 
 fn fitted(dense: &Array2<f64>, codes: usize, options: &Options) -> Fit {
-    fit(&graphs(dense, codes), &(0..dense.nrows() as u32).collect::<Vec<_>>(), codes, options, &Unlimited).unwrap()
+    supervised(dense, codes, Supervision::None, options, &Unlimited).unwrap()
 }
 
 fn bases(signatures: &Signatures, codes: usize) -> Array2<f64> {
@@ -32,7 +61,7 @@ fn bases(signatures: &Signatures, codes: usize) -> Array2<f64> {
 
 fn coefficients(dense: &Array2<f64>, codes: usize, signatures: &Signatures) -> Array2<f64> {
     let same: Vec<_> = (0..codes as u32).map(Some).collect();
-    project(&graphs(dense, codes), codes, signatures, &same, &Unlimited).unwrap().coefficients
+    project(&graphs(dense, codes), codes, signatures, &same, None, &Unlimited).unwrap().coefficients
 }
 
 fn mixtures(rng: &mut ChaCha8Rng, samples: usize, k: usize, concentration: f64) -> Array2<f64> {
@@ -63,7 +92,11 @@ fn seven_planted_bases_are_recovered() {
         }
         let dense = mixtures(&mut rng, 1000, 7, if seed % 2 == 0 { 1.0 } else { 0.3 }).dot(&planted);
         let fit = fitted(&dense, 50, &Options { seed, ..options(7) });
-        assert!(fit.converged && fit.relative_error < 1e-3, "seed {seed}: error {}", fit.relative_error);
+        assert!(
+            fit.report.converged && fit.report.relative_error < 1e-3,
+            "seed {seed}: error {}",
+            fit.report.relative_error
+        );
 
         let unit = |row: Array1<f64>| &row / row.dot(&row).sqrt();
         let found = bases(&fit.signatures, 50);
@@ -89,7 +122,7 @@ fn coefficients_are_the_exact_projection_even_on_degenerate_bases() {
         weights.column_mut(k / 2).assign(&twin);
         weights.column_mut(k / 3).fill(0.0);
         let edges = (0..codes as u32).flat_map(|source| (0..codes as u32).map(move |target| (source, target)));
-        let signatures = Signatures { edges: edges.collect(), weights };
+        let signatures = Signatures { edges: edges.collect(), weights, ..Signatures::default() };
         let dense = sparse(&mut rng, (30, codes * codes), 0.5);
 
         let (a, b) = (coefficients(&dense, codes, &signatures), bases(&signatures, codes));
@@ -109,10 +142,10 @@ fn reported_error_and_shares_equal_their_dense_definitions() {
     for (samples, codes, k, sparsity) in [(150, 160, 37, 0.0), (4500, 12, 5, 0.02), (40, 70, 9, 0.05)] {
         let dense = sparse(&mut rng, (samples, codes * codes), 0.08);
         let fit = fitted(&dense, codes, &Options { sparsity, ..options(k) });
-        assert!((2.0 * objective(&dense, codes, &fit.signatures, 0.0) - fit.relative_error).abs() < 1e-5);
+        assert!((2.0 * objective(&dense, codes, &fit.signatures, 0.0) - fit.report.relative_error).abs() < 1e-5);
         let shares = coefficients(&dense, codes, &fit.signatures).mean_axis(Axis(0)).unwrap();
-        assert!(fit.usage.iter().zip(shares).all(|(usage, share)| (usage.share - share).abs() < 1e-4));
-        assert!(fit.usage.is_sorted_by(|a, b| a.share >= b.share));
+        assert!(fit.signatures.usage.iter().zip(shares).all(|(usage, share)| (usage.share - share).abs() < 1e-4));
+        assert!(fit.signatures.usage.is_sorted_by(|a, b| a.share >= b.share));
     }
 }
 
@@ -145,7 +178,8 @@ fn more_passes_never_raise_the_objective() {
 #[test]
 fn the_unit_of_weight_does_not_matter() {
     let dense = sparse(&mut ChaCha8Rng::seed_from_u64(5), (100, 64), 0.3);
-    let error = |unit: f64| fitted(&(&dense * unit), 8, &Options { sparsity: 0.02, ..options(4) }).relative_error;
+    let error =
+        |unit: f64| fitted(&(&dense * unit), 8, &Options { sparsity: 0.02, ..options(4) }).report.relative_error;
     assert_eq!(error(2f64.powi(-70)), error(1.0));
     assert_eq!(error(2f64.powi(90)), error(1.0));
 }
@@ -162,7 +196,100 @@ fn a_fit_stops_when_cancelled_or_refused_memory() {
         }
         fn release(&self, _: usize) {}
     }
-    let run = |control| fit(&graphs(&Array2::ones((2, 4)), 2), &[0, 1], 2, &options(1), &control as &Refusing);
+    let run = |control| supervised(&Array2::ones((2, 4)), 2, Supervision::None, &options(1), &control as &Refusing);
     assert!(matches!(run(Refusing(true)), Err(Error::Cancelled)));
     assert!(matches!(run(Refusing(false)), Err(Error::OutOfMemory(_))));
+}
+
+/// `Ω` from the paper's equations, with its gradients in `A` and in `Θ`, whose last entry is the intercept.
+fn omega_by_definition(omega: Omega, a: &Array2<f64>, theta: &Array1<f64>) -> (f64, Array2<f64>, Array1<f64>) {
+    let (n, k) = a.dim();
+    let mut links = Array2::<f64>::zeros((n, n));
+    match omega {
+        Omega::Links(given) => given.iter().for_each(|link| links[link.samples] += link.weight),
+        Omega::Classes(labels) => {
+            links = Array2::from_shape_fn((n, n), |(i, j)| f64::from(labels[i].is_some() && labels[i] == labels[j]))
+        }
+        Omega::Margin(loss, labels) => {
+            let weights = theta.slice(ndarray::s![..k]);
+            let (mut value, mut by_a, mut by_theta) =
+                (RIDGE / 2.0 * weights.dot(&weights), Array2::zeros((n, k)), theta * RIDGE);
+            by_theta[k] = 0.0;
+            for (i, label) in labels.iter().enumerate().filter_map(|(i, &label)| Some((i, label?))) {
+                let count =
+                    |test: &dyn Fn(Option<bool>) -> bool| labels.iter().filter(|&&own| test(own)).count() as f64;
+                let sign = if label { 1.0 } else { -1.0 };
+                let margin = sign * (a.row(i).dot(&weights) + theta[k]);
+                let (weight, own, slope) = match loss {
+                    Loss::Logistic => {
+                        (1.0 / count(&|own| own.is_some()), (-margin).exp().ln_1p(), -1.0 / (1.0 + margin.exp()))
+                    }
+                    Loss::Hinge => {
+                        (0.5 / count(&|own| own == Some(label)), (1.0 - margin).max(0.0), -f64::from(margin < 1.0))
+                    }
+                };
+                value += weight * own;
+                by_a.row_mut(i).scaled_add(weight * slope * sign, &weights);
+                by_theta.slice_mut(ndarray::s![..k]).scaled_add(weight * slope * sign, &a.row(i));
+                by_theta[k] += weight * slope * sign;
+            }
+            return (value, by_a, by_theta);
+        }
+    }
+    let similarity = (&links + &links.t()) / (2.0 * links.sum());
+    let pulled = (Array2::from_diag(&similarity.sum_axis(Axis(1))) - similarity).dot(a);
+    ((a * &pulled).sum() / 2.0, pulled, Array1::zeros(k + 1))
+}
+
+/// The lowest objective that plain projected (sub)gradient descent meets, from a random start.
+fn projected_gradient(w: &Array2<f64>, k: usize, lambda: f64, omega: Omega, rng: &mut ChaCha8Rng) -> f64 {
+    let (mut a, mut b, mut theta) =
+        (mixtures(rng, w.nrows(), k, 1.0), sparse(rng, (k, w.ncols()), 1.0), Array1::zeros(k + 1));
+    let (squares, mut lowest) = (w.pow2().sum(), f64::INFINITY);
+    for step in 0..20_000 {
+        let (residual, rate) = (a.dot(&b) - w, 1.0 / (1.0 + f64::from(step) / 3000.0));
+        let (value, by_a, by_theta) = omega_by_definition(omega, &a, &theta);
+        lowest = lowest.min(residual.pow2().sum() / (2.0 * squares) + lambda * value);
+        let new_b = (&b - a.t().dot(&residual) * (rate / w.nrows() as f64)).mapv(|weight| weight.max(0.0));
+        a = &a - (residual.dot(&b.t()) + by_a * (lambda * squares)) * (rate / b.pow2().sum());
+        for mut row in a.rows_mut() {
+            let mut sorted = row.to_vec();
+            sorted.sort_by(|x, y| y.total_cmp(x));
+            let shift = (1..=k)
+                .map(|count| (sorted[..count].iter().sum::<f64>() - 1.0) / count as f64)
+                .fold(f64::MIN, f64::max);
+            row.mapv_inplace(|share| (share - shift).max(0.0));
+        }
+        (b, theta) = (new_b, theta - by_theta * rate);
+    }
+    lowest
+}
+
+#[test]
+fn regularised_objectives_never_rise_and_match_projected_gradient() {
+    let mut rng = ChaCha8Rng::seed_from_u64(6);
+    let truth = mixtures(&mut rng, 24, 3, 0.5);
+    let dense = truth.dot(&sparse(&mut rng, (3, 9), 0.6)) + sparse(&mut rng, (24, 9), 0.5) * 0.3;
+    let labels: Vec<_> =
+        (0..24).map(|i| (i % 6 > 0).then(|| truth[[i, 0]] + 0.3 * rng.random::<f64>() > 0.55)).collect();
+    let link = |_| Link { samples: [rng.random_range(0..24), rng.random_range(0..24)], weight: rng.random() };
+    let links: Vec<_> = (0..30).map(link).collect();
+    let omegas = [
+        Omega::Classes(&labels),
+        Omega::Links(&links),
+        Omega::Margin(Loss::Logistic, &labels),
+        Omega::Margin(Loss::Hinge, &labels),
+    ];
+    for (number, omega) in omegas.into_iter().enumerate() {
+        let ours = |seed| {
+            let options = Options { lambda: 0.1, tol: 1e-8, max_iter: 3000, seed, ..options(3) };
+            let objectives =
+                supervised(&dense, 3, Supervision::Regulariser(omega), &options, &Unlimited).unwrap().report.objectives;
+            assert!(objectives.len() > 3 && objectives.is_sorted_by(|a, b| *b <= a + 1e-6), "{number}: {objectives:?}");
+            objectives[objectives.len() - 1]
+        };
+        let ours = (0..3).map(ours).fold(f64::INFINITY, f64::min);
+        let theirs = (0..3).map(|_| projected_gradient(&dense, 3, 0.1, omega, &mut rng)).fold(f64::INFINITY, f64::min);
+        assert!((ours / theirs - 1.0).abs() < 0.005, "{number}: {ours} against {theirs}");
+    }
 }

@@ -3,7 +3,7 @@
 use std::iter::repeat_n;
 
 use arrow::datatypes::DataType;
-use phenosql_kernels::chrono::{self, Forecaster, Options};
+use phenosql_kernels::chrono::{self, Forecaster, History, Options};
 use phenosql_kernels::{Scope, folds};
 use rayon::prelude::*;
 
@@ -14,7 +14,7 @@ use crate::engine::{Function, Job, Parameter, Result, fail};
 use crate::functions::assign_folds::FOLDS;
 use crate::relations::columns::{field, integers, text_field, texts};
 
-const PARAMETERS: [Parameter; 15] = Parameter::join(&[&[OBS, K, FOLDS], &OPTIONS, &[RULE.or_list()]]);
+const PARAMETERS: [Parameter; 4 + OPTIONS.len()] = Parameter::join(&[&[OBS, K, FOLDS], &OPTIONS, &[RULE.or_list()]]);
 
 pub static CROSS_VALIDATE: Function = Function {
     name: "chrono_cross_validate",
@@ -39,6 +39,7 @@ fn run(job: &Job) -> Result<()> {
     let (count, seed) = (job.arguments.count("folds").min(samples.patient_count()), settings.options.seed);
     let assigned = folds::assign(&samples.patients, &vec![None; samples.len()], count, seed);
     let tasks: Vec<_> = settings.options.ks.iter().flat_map(|&k| (0..count).map(move |fold| (k, fold))).collect();
+    let mut unscored = 0;
     // A model is large, so only as many are held as there are threads.
     for wave in tasks.chunks(rayon::current_num_threads()) {
         let fits = wave.par_iter().map(|&(k, fold)| {
@@ -51,6 +52,9 @@ fn run(job: &Job) -> Result<()> {
         });
         for (&(k, fold), (known, fitted, test)) in wave.iter().zip(fits.collect::<Result<Vec<_>>>()?) {
             let held_out = visits.select(test.iter().copied(), &codes.translate(&known), known.len());
+            let last_codes = |history: History| history.visits().skip(1).last().map_or(0, <[u32]>::len);
+            let seen: usize = test.iter().map(|&sample| last_codes(visits.history(sample))).sum();
+            unscored += seen - held_out.histories().map(last_codes).sum::<usize>();
             let forecaster = Forecaster::new(&fitted);
             for &name in &rules {
                 let forecast = |at| backtest(&forecaster, rule(name), held_out.history(at), known.len());
@@ -66,6 +70,11 @@ fn run(job: &Job) -> Result<()> {
                 )?;
             }
         }
+    }
+    if let count @ 1.. = unscored / settings.options.ks.len() {
+        job.notify(&format!(
+            "observations in last visits that have no row, since their fold's model lacks the code: {count}"
+        ));
     }
     Ok(())
 }

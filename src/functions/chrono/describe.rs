@@ -16,7 +16,14 @@ pub static TRENDS: Function = Function {
     by_patient: false,
     plan: |_| {
         let [share, probability, mean_gap] = ["share", "probability", "mean_gap"].map(number_field);
-        Ok(vec![field("cluster_id", DataType::Int64), share, text_field("code"), probability, mean_gap])
+        Ok(vec![
+            field("cluster_id", DataType::Int64),
+            share,
+            text_field("code"),
+            probability,
+            mean_gap,
+            number_field("visit_gap"),
+        ])
     },
     run: trends,
 };
@@ -43,6 +50,7 @@ fn trends(job: &Job) -> Result<()> {
         job.emit(model.codes.len(), |name, codes| match name {
             "cluster_id" => Ok(integers(codes.map(|_| group + 1))),
             "share" => Ok(numbers(codes.map(|_| groups.shares[group]))),
+            "visit_gap" => Ok(optional_numbers(codes.map(|_| groups.visit_gap(group)))),
             "code" => model.codes.column(codes.map(|code| code as u32)),
             "probability" => Ok(numbers(codes.map(|code| groups.chances(code)[group]))),
             _ => Ok(optional_numbers(codes.map(|code| fitted.recurrence.mean_gap(code, group, fitted.priors)))),

@@ -98,6 +98,15 @@ fn run(job: &Job) -> Result<()> {
     let (as_of, model) = (AsOf::new(&job.arguments)?, ChronoModel::read(job.input("model"))?);
     let obs = read(job, &as_of)?;
     let (visits, groups, translation) = (model.visits(job, &obs)?, model.groups(), obs.codes.translate(&model.codes));
+    // A sample knows nothing after its index time, so it cannot be overdue by more than it was then.
+    let mut moments = vec![as_of.units; obs.samples.len()];
+    if let Some(index_times) = obs.samples.batch()?.column_by_name("index_time") {
+        let clock = Clock::of_checked(index_times.data_type());
+        moments
+            .iter_mut()
+            .zip(&clock.read(index_times)?)
+            .for_each(|(moment, &time)| *moment = moment.min(clock.units(time)));
+    }
     let make = |samples: &Range<usize>| {
         let mut rows = Vec::new();
         for sample in samples.clone() {
@@ -114,9 +123,9 @@ fn run(job: &Job) -> Result<()> {
                 "code" => model.codes.column(rows.iter().map(|row| row.1)),
                 "last_seen" => as_of.clock.column(rows.iter().map(|row| row.2)),
                 "expected_gap" => Ok(optional_numbers(rows.iter().map(|row| row.3))),
-                "overdue_by" => {
-                    Ok(optional_numbers(rows.iter().map(|row| Some(as_of.units - as_of.clock.units(row.2) - row.3?))))
-                }
+                "overdue_by" => Ok(optional_numbers(
+                    rows.iter().map(|row| Some(moments[row.0 as usize] - as_of.clock.units(row.2) - row.3?)),
+                )),
                 key => obs.samples.column(key, rows.iter().map(|row| row.0)),
             }
         })

@@ -16,10 +16,10 @@ use crate::relations::samples::{SampleKey, Samples, key_fields};
 use crate::relations::visits::Binning;
 use crate::relations::vocabulary::Vocabulary;
 
-pub const K: Parameter = Parameter::required("k", Kind::Integer(1, model::MAX_K as i64)).or_list();
+pub const K: Parameter = crate::relations::model::K.or_list();
 const STRENGTH: Kind = Kind::Number(1e-6, 1e6);
 const PRIORS: [&str; 5] = ["alpha", "beta", "gamma", "delta", "eta"];
-pub const OPTIONS: [Parameter; 11] = [
+pub const OPTIONS: [Parameter; 12] = [
     Parameter::with_default("variant", Kind::Choice(&["bayesian", "simple"]), Value::Choice("bayesian")),
     Parameter::optional("visit", Kind::Span),
     Parameter::with_default("max_codes", Kind::Integer(1, 100_000), Value::Integer(500)),
@@ -31,8 +31,9 @@ pub const OPTIONS: [Parameter; 11] = [
     Parameter::optional("gamma", STRENGTH),
     Parameter::optional("delta", Kind::Scale),
     Parameter::optional("eta", STRENGTH),
+    Parameter::with_default("timing", Kind::Flag, Value::Flag(true)),
 ];
-const PARAMETERS: [Parameter; 13] = Parameter::join(&[&[OBS, K], &OPTIONS]);
+const PARAMETERS: [Parameter; 2 + OPTIONS.len()] = Parameter::join(&[&[OBS, K], &OPTIONS]);
 
 pub static FIT: Function = Function {
     name: "chrono_fit",
@@ -88,16 +89,13 @@ impl Settings {
         if let Some(name) = PRIORS.into_iter().chain(["sweeps"]).find(|name| !is_bayesian && arguments.has(name)) {
             fail!("`{name}` belongs to variant => 'bayesian'; the simple model has no priors and no sampler");
         }
-        let delta = arguments.optional("delta").map(|delta| binning.clock.ticks("delta", delta)).transpose()?;
-        if delta.is_some_and(f64::is_infinite) {
-            fail!("`delta` must be finite");
-        }
+        let delta = arguments.optional("delta").map(|delta| binning.clock.finite_length("delta", delta)).transpose()?;
         let prior = |name, default| arguments.optional(name).unwrap_or(default);
         let priors = Priors {
-            alpha: prior("alpha", 0.5),
-            beta: prior("beta", 0.5),
+            alpha: prior("alpha", 0.0),
+            beta: prior("beta", 0.0),
             gamma: prior("gamma", 1.0),
-            delta: delta.unwrap_or(0.0) / binning.clock.ticks_a_unit(),
+            delta: delta.unwrap_or(0.0),
             eta: prior("eta", 1.0),
         };
         let options = Options {
@@ -105,6 +103,7 @@ impl Settings {
             priors: is_bayesian.then_some(priors),
             starts: arguments.optional("starts").unwrap_or(if is_bayesian { 12 } else { 60 }),
             sweeps: arguments.optional("sweeps"),
+            timing: arguments.flag("timing"),
             seed: arguments.seed(),
         };
         Ok(Self { binning, max_codes: arguments.count("max_codes"), options })
@@ -158,7 +157,10 @@ fn fit(job: &Job, settings: &Settings) -> Result<(Samples, Training, Grouping)> 
     job.count("iterations", grouping.iterations);
     job.count("sweeps", grouping.sweeps);
     if !grouping.held_out.is_empty() {
-        job.notify(&format!("held-out likelihood chose k = {k}"));
+        job.notify(&format!("held-out likelihood chose k = {}", grouping.k_tried));
+    }
+    if k < grouping.k_tried {
+        job.notify(&format!("only {k} of the {} groups have members, so the others are dropped", grouping.k_tried));
     }
     if !grouping.converged {
         job.notify(&format!(

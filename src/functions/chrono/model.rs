@@ -13,7 +13,7 @@ use phenosql_kernels::classifier::Linear;
 use phenosql_kernels::graph::Event;
 
 use super::fit::{Settings, Training};
-use crate::engine::{Duration, Input, Job, Result, fail};
+use crate::engine::{Duration, Input, Job, Result};
 use crate::relations::coverage::Known;
 use crate::relations::events;
 use crate::relations::gather::Gathered;
@@ -22,7 +22,6 @@ use crate::relations::samples::{SampleKey, Samples};
 use crate::relations::visits::Binning;
 use crate::relations::vocabulary::Vocabulary;
 
-pub const MAX_K: usize = 1024;
 const KIND: &str = "chrono";
 
 pub struct ChronoModel {
@@ -31,10 +30,6 @@ pub struct ChronoModel {
     time: String,
     visit: f64,
     coverage: f64,
-}
-
-fn time_kind(binning: &Binning) -> &'static str {
-    if binning.clock.is_calendar() { "calendar" } else { "numeric" }
 }
 
 impl ChronoModel {
@@ -51,13 +46,7 @@ impl ChronoModel {
     /// Cuts `obs` into visits as the training input was, in the model's codes.
     pub fn visits(&self, job: &Job, obs: &Gathered<Event>) -> Result<Visits> {
         let binning = Binning::new(job.arguments.schema("obs"), Some(Duration::Number(self.visit)))?;
-        if time_kind(&binning) != self.time {
-            fail!(
-                "the model was fitted on {} time, and `obs` has {} time, so their gaps may not compare",
-                self.time,
-                time_kind(&binning)
-            );
-        }
+        binning.clock.require_kind(&self.time)?;
         let (all, samples) = (binning.visits(job, obs)?, 0..obs.samples.len());
         let known = Known { codes: &self.codes, coverage: self.coverage, noun: "code" };
         known.check(job, &obs.codes, &all.code_uses(samples.clone()))?;
@@ -66,7 +55,7 @@ impl ChronoModel {
 
     pub fn read(input: Input) -> Result<Self> {
         let model = Model::read_kind(input, KIND)?;
-        let k = Some(model.info("k")?).filter(|k| (1..=MAX_K).contains(k)).ok_or_else(|| damaged("k"))?;
+        let k = model.k()?;
         let ([totals], rows) = (model.part("groups", 4 * k)?, model.part("code", 4 * k)?) else {
             return Err(damaged("groups"));
         };
@@ -85,10 +74,11 @@ impl ChronoModel {
                 Some(Priors { alpha: alpha?, beta: beta?, gamma: gamma?, delta: delta?, eta: eta? })
             }
         };
+        let recurrence = Recurrence { gaps: by_code(recurrences)?, spans: by_code(recurrence_spans)? };
         let fitted = chrono::Model {
             transitions: read_transitions(&model, &codes, sources, k)?,
-            recurrence: Recurrence { gaps: by_code(recurrences)?, spans: by_code(recurrence_spans)? },
-            regression: read_regression(&model, &counts)?,
+            regression: read_regression(&model, &counts, &recurrence)?,
+            recurrence,
             counts,
             priors,
         };
@@ -115,14 +105,14 @@ fn read_transitions(model: &Model, codes: &Vocabulary, sources: Vec<f64>, k: usi
     rows.next().map_or(Ok(transitions), |_| Err(damaged("transition")))
 }
 
-fn read_regression(model: &Model, counts: &Counts) -> Result<Option<Regression>> {
+fn read_regression(model: &Model, counts: &Counts, recurrence: &Recurrence) -> Result<Option<Regression>> {
     let [intercept, knots, weights] = model.ragged_part("regression") else { return Ok(None) };
     let (&[intercept], Ok(knots)) = (intercept.numbers.as_slice(), knots.numbers.as_slice().try_into()) else {
         return Err(damaged("regression"));
     };
     let regression =
         Regression { knots, linear: Linear { weights: weights.numbers.clone(), intercept }, cut: model.info("cut")? };
-    if regression.fits(counts) { Ok(Some(regression)) } else { Err(damaged("regression")) }
+    if regression.fits(counts, recurrence) { Ok(Some(regression)) } else { Err(damaged("regression")) }
 }
 
 pub fn table(settings: &Settings, training: &Training, grouping: &Grouping, fitted: &chrono::Model) -> Model {
@@ -132,9 +122,10 @@ pub fn table(settings: &Settings, training: &Training, grouping: &Grouping, fitt
     table.describe(&[
         ("k", &k),
         ("variant", &if priors.is_some() { "bayesian" } else { "simple" }),
-        ("time", &time_kind(&settings.binning)),
+        ("time", &settings.binning.clock.kind()),
         ("visit", &settings.binning.width),
         ("max_codes", &settings.max_codes),
+        ("timing", &settings.options.timing),
         ("starts", &settings.options.starts),
         ("seed", &settings.options.seed),
         ("samples", &training.visits.samples()),

@@ -58,11 +58,7 @@ pub fn rule(name: &str) -> Rule {
 }
 
 fn elapsed(arguments: &Arguments) -> Result<f64> {
-    let clock = events::clock(arguments.schema("obs"))?;
-    match clock.ticks("elapsed", arguments.duration("elapsed"))? {
-        f64::INFINITY => fail!("`elapsed` must be finite"),
-        ticks => Ok(ticks / clock.ticks_a_unit()),
-    }
+    events::clock(arguments.schema("obs"))?.finite_length("elapsed", arguments.duration("elapsed"))
 }
 
 fn prediction_fields(arguments: &Arguments) -> Vec<Field> {

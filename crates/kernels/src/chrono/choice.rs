@@ -27,8 +27,7 @@ pub fn choose_k(
     let quick = Search { starts: search.starts.div_ceil(2), ..*search };
     let held_out = |&k: &usize| {
         let each_fold = (0..FOLDS).into_par_iter().map(|fold| {
-            let [train, test] =
-                folds::split(&assigned, fold).map(|own| own.iter().map(|&at| summaries[at]).collect::<Vec<_>>());
+            let [train, test] = folds::split(&assigned, fold).map(|own| folds::pick(summaries, &own));
             Ok(quick.best(&train, k)?.groups.log_likelihoods(&test))
         });
         Ok(each_fold.collect::<Result<Vec<_>>>()?.concat())

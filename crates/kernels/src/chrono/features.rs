@@ -4,13 +4,13 @@
 //! of its own, and common codes have a weight on each other. A feature's scale is its prior standard deviation.
 
 use super::groups::log_odds;
-use super::{Counts, Groups, History};
-use crate::classifier::Cell;
+use super::{Counts, Groups, History, Recurrence};
+use crate::classifier::{Cell, probability};
 
 /// The training gaps' minimum, sextiles and maximum.
 pub const KNOTS: usize = 7;
-const SHARED: usize = 27 + 2 * (3 + KNOTS);
-const OWN: usize = 6;
+const SHARED: usize = 30 + 2 * (3 + KNOTS);
+const OWN: usize = 9;
 /// Codes common enough to weigh on each other, and how many of a history's most recent do.
 const HUBS: usize = 100;
 const ACTIVE_HUBS: usize = 24;
@@ -25,6 +25,8 @@ const FADING: f64 = 0.6;
 pub struct Layout {
     knots: [f64; KNOTS],
     base_rates: Vec<f64>,
+    /// For codes that usually skip visits, the mean time until they come again.
+    cycles: Vec<Option<f64>>,
     mean_log_odds: f64,
     usual_size: f64,
     hub_of_code: Vec<Option<usize>>,
@@ -32,7 +34,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(counts: &Counts, knots: [f64; KNOTS]) -> Self {
+    pub fn new(counts: &Counts, recurrence: &Recurrence, knots: [f64; KNOTS]) -> Self {
         let base_rates = counts.base_rates();
         let mut commonest: Vec<_> = (0..base_rates.len()).collect();
         // Rounded to whole visits, so that equally common codes are ordered by name and not by rounding error.
@@ -42,6 +44,9 @@ impl Layout {
         commonest.iter().take(HUBS).enumerate().for_each(|(hub, &code)| hub_of_code[code] = Some(hub));
         Self {
             knots,
+            cycles: (0..base_rates.len())
+                .map(|code| recurrence.overall_gap(code).filter(|&gap| gap > 2.0 * knots[KNOTS / 2]))
+                .collect(),
             mean_log_odds: base_rates.iter().map(|&rate| log_odds(rate)).sum::<f64>() / base_rates.len() as f64,
             usual_size: base_rates.iter().sum(),
             hubs: base_rates.len().min(HUBS),
@@ -179,7 +184,14 @@ impl<'a> Situation<'a> {
         let since = if seen > 0.0 { log_ratio(self.next_time - last_seen, layout.usual_gap()) } else { 0.0 };
         let depth = visits.ln();
 
-        let own = [1.0, last, ever, recent, elapsed, elapsed * last];
+        // Where the next visit falls in the code's own cycle: early, just due, or late.
+        let phase = layout.cycles[code].filter(|_| seen > 0.0).map(|cycle| (self.next_time - last_seen) / cycle);
+        let [early, due, late] = phase.map_or([0.0; 3], |phase| {
+            let late = probability(40.0 * (phase - 0.96));
+            [1.0 - late, 2.0 * late * (-4.0 * (phase - 1.0).powi(2)).exp(), late]
+        });
+
+        let own = [1.0, last, ever, recent, elapsed, elapsed * last, early, due, late];
         let history = [log_odds((seen + base) / (visits + 1.0)) - log_odds(base), lately, in_previous, since];
         let population = [commonness, commonness * last, log_ratio(in_group, in_all)];
         let time = [elapsed * ever, elapsed.abs(), elapsed.abs() * last];

@@ -6,7 +6,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::features::{KNOTS, Layout, Situation};
 use super::groups::log_odds;
-use super::{Counts, Grouping, Groups, History, Model, Visits, most_likely};
+use super::{Counts, Grouping, Groups, History, Model, Recurrence, Visits, most_likely};
 use crate::classifier::{self, Cell, Linear, probability};
 use crate::{Control, Result, Rows};
 
@@ -35,13 +35,19 @@ pub struct Regression {
 }
 
 impl Regression {
-    pub(super) fn fit(visits: &Visits, grouping: &Grouping, seed: u64, control: &dyn Control) -> Result<Option<Self>> {
+    pub(super) fn fit(
+        visits: &Visits,
+        grouping: &Grouping,
+        recurrence: &Recurrence,
+        seed: u64,
+        control: &dyn Control,
+    ) -> Result<Option<Self>> {
         let mut gaps: Vec<_> =
             visits.histories().flat_map(|own| own.times.windows(2)).map(|pair| pair[1] - pair[0]).collect();
         let Some(last) = gaps.len().checked_sub(1) else { return Ok(None) };
         gaps.sort_unstable_by(f64::total_cmp);
         let knots = std::array::from_fn(|at| gaps[at * last / (KNOTS - 1)]);
-        let layout = Layout::new(&grouping.counts, knots);
+        let layout = Layout::new(&grouping.counts, recurrence, knots);
         let Examples { rows, labels, weights } = Examples::draw(visits, grouping, &layout, seed, control)?;
         if !labels.contains(&true) || !labels.contains(&false) {
             return Ok(None);
@@ -51,8 +57,8 @@ impl Regression {
         Ok(Some(Self { knots, linear, cut: best_cut(&probabilities, &labels, &weights) }))
     }
 
-    pub fn fits(&self, counts: &Counts) -> bool {
-        self.linear.weights.len() == Layout::new(counts, self.knots).columns()
+    pub fn fits(&self, counts: &Counts, recurrence: &Recurrence) -> bool {
+        self.linear.weights.len() == Layout::new(counts, recurrence, self.knots).columns()
     }
 }
 
@@ -66,19 +72,22 @@ struct Examples {
 impl Examples {
     fn draw(visits: &Visits, grouping: &Grouping, layout: &Layout, seed: u64, control: &dyn Control) -> Result<Self> {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        let mut samples: Vec<_> =
-            (0..visits.samples()).filter(|&sample| visits.history(sample).times.len() > 1).collect();
-        samples.shuffle(&mut rng);
+        let samples: Vec<_> = (0..visits.samples()).filter(|&sample| visits.history(sample).times.len() > 1).collect();
+        let mut patients: Vec<_> = samples.chunk_by(|&a, &b| visits.patients[a] == visits.patients[b]).collect();
+        patients.shuffle(&mut rng);
         let share_taken = (ABSENT_CODES / visits.code_count() as f64).min(1.0);
         let mut examples = Self::default();
-        for sample in samples {
+        for samples in patients {
             control.checkpoint()?;
-            let (history, cells) = (visits.history(sample), examples.rows.items().len());
-            // A sample's own visits are in its group's chances, which would then seem to foresee them.
+            let cells = examples.rows.items().len();
+            // A patient's own visits are in their group's chances, which would then seem to foresee them.
             let mut others = grouping.counts.clone();
-            others.add(&history.summary(), &grouping.memberships.row(sample).to_vec(), -1.0);
+            for &sample in samples {
+                let summary = visits.history(sample).summary().with_timing(grouping.timing);
+                others.add(&summary, &grouping.memberships.row(sample).to_vec(), -1.0);
+            }
             let groups = Groups::new(&others, grouping.priors);
-            for (age, at) in (0..).zip((1..history.times.len()).rev().take(LATEST_VISITS)) {
+            for (age, (history, at)) in (0..).zip(latest_visits(visits, samples)) {
                 let (earlier, elapsed) = history.before(at);
                 let situation = Situation::new(layout, &groups, earlier, elapsed);
                 for code in 0..visits.code_count() {
@@ -99,6 +108,17 @@ impl Examples {
         }
         Ok(examples)
     }
+}
+
+/// A patient's latest visits that have one before them, newest first. Their samples may share visits, and each is
+/// taken once, with its longest history.
+fn latest_visits<'a>(visits: &'a Visits, samples: &[usize]) -> Vec<(History<'a>, usize)> {
+    let own = |history: History<'a>| (1..history.times.len()).rev().take(LATEST_VISITS).map(move |at| (history, at));
+    let mut latest: Vec<_> = samples.iter().map(|&sample| visits.history(sample)).flat_map(own).collect();
+    latest.sort_by(|a, b| b.0.times[b.1].total_cmp(&a.0.times[a.1]).then(b.1.cmp(&a.1)));
+    latest.dedup_by_key(|(history, at)| history.times[*at]);
+    latest.truncate(LATEST_VISITS);
+    latest
 }
 
 /// For calibrated probabilities, F1 is highest when they are cut at half of that F1. This fixed point is steadier
@@ -128,7 +148,8 @@ pub struct Forecaster<'a> {
 
 impl<'a> Forecaster<'a> {
     pub fn new(model: &'a Model) -> Self {
-        let regression = model.regression.as_ref().map(|own| (own, Layout::new(&model.counts, own.knots)));
+        let regression =
+            model.regression.as_ref().map(|own| (own, Layout::new(&model.counts, &model.recurrence, own.knots)));
         Self { model, groups: Groups::new(&model.counts, model.priors), regression }
     }
 

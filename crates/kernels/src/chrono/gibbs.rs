@@ -37,7 +37,7 @@ impl Group {
         let shift = |total: &mut usize, by: usize| *total = total.wrapping_add_signed(sign * by as isize);
         shift(&mut self.members, 1);
         shift(&mut self.visits, summary.visits);
-        shift(&mut self.gaps, summary.gaps());
+        shift(&mut self.gaps, summary.gaps);
         self.span = if self.gaps == 0 { 0.0 } else { self.span + sign as f64 * summary.span };
         summary.counts.iter().for_each(|&(code, count)| shift(&mut self.seen[code as usize], count as usize));
     }
@@ -105,9 +105,9 @@ impl<'a> Sampler<'a> {
             all_absent + corrections.sum::<f64>() - group.seen.len() as f64 * self.either.step(group.visits, visits);
 
         let (shape, rate) = (self.priors.gamma + group.gaps as f64, self.priors.delta + group.span);
-        let timing = self.gaps.step(group.gaps, summary.gaps())
+        let timing = self.gaps.step(group.gaps, summary.gaps)
             - shape * (summary.span / rate).ln_1p()
-            - summary.gaps() as f64 * (rate + summary.span).ln();
+            - summary.gaps as f64 * (rate + summary.span).ln();
         (group.members as f64 + self.priors.eta).ln() + codes + timing
     }
 }

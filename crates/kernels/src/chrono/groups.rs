@@ -11,6 +11,7 @@ const RAREST: f64 = 1e-12;
 /// `Beta(alpha, beta)` on each chance, `Gamma(gamma, delta)` on each rate of visits, `Dirichlet(eta)` on the shares.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Priors {
+    /// Zero stands for the data's mean chance, and in `beta` for one less that.
     pub alpha: f64,
     pub beta: f64,
     pub gamma: f64,
@@ -22,10 +23,18 @@ pub struct Priors {
 impl Priors {
     pub(super) const NONE: Self = Self { alpha: 0.0, beta: 0.0, gamma: 0.0, delta: 0.0, eta: 0.0 };
 
-    pub(super) fn settled(self, summaries: &[&Summary]) -> Self {
-        let (span, gaps) = summaries.iter().fold((0.0, 0), |(span, gaps), own| (span + own.span, gaps + own.gaps()));
+    pub(super) fn settled(self, summaries: &[&Summary], codes: usize) -> Self {
+        let (span, gaps) = summaries.iter().fold((0.0, 0), |(span, gaps), own| (span + own.span, gaps + own.gaps));
         let mean_gap = if gaps > 0 { span / gaps as f64 } else { 1.0 };
-        Self { delta: if self.delta > 0.0 { self.delta } else { self.gamma * mean_gap }, ..self }
+        let seen: f64 = summaries.iter().flat_map(|own| &own.counts).map(|&(_, count)| f64::from(count)).sum();
+        let chance = (seen + 0.5) / (summaries.iter().map(|own| own.visits * codes).sum::<usize>() + 1) as f64;
+        let or = |given: f64, usual: f64| if given > 0.0 { given } else { usual };
+        Self {
+            alpha: or(self.alpha, chance),
+            beta: or(self.beta, 1.0 - chance),
+            delta: or(self.delta, self.gamma * mean_gap),
+            ..self
+        }
     }
 }
 
@@ -55,7 +64,7 @@ impl Counts {
         let k = self.k();
         add_scaled(&mut self.members, membership, times);
         add_scaled(&mut self.visits, membership, times * summary.visits as f64);
-        add_scaled(&mut self.gaps, membership, times * summary.gaps() as f64);
+        add_scaled(&mut self.gaps, membership, times * summary.gaps as f64);
         add_scaled(&mut self.spans, membership, times * summary.span);
         for &(code, count) in &summary.counts {
             add_scaled(&mut self.seen[code as usize * k..][..k], membership, times * f64::from(count));
@@ -132,6 +141,11 @@ impl Groups {
         self.shares.len()
     }
 
+    /// The mean gap between a group's visits.
+    pub fn visit_gap(&self, group: usize) -> Option<f64> {
+        (self.rates[group] > 0.0).then(|| 1.0 / self.rates[group])
+    }
+
     /// A code's chance at a visit, in each group.
     pub fn chances(&self, code: usize) -> &[f64] {
         &self.chances[code * self.k()..][..self.k()]
@@ -143,7 +157,7 @@ impl Groups {
         let k = self.k();
         membership.copy_from_slice(&self.log_shares);
         add_scaled(membership, &self.empty_visit, summary.visits as f64);
-        add_scaled(membership, &self.log_rates, summary.gaps() as f64);
+        add_scaled(membership, &self.log_rates, summary.gaps as f64);
         add_scaled(membership, &self.rates, -summary.span);
         for &(code, count) in &summary.counts {
             add_scaled(membership, &self.log_odds[code as usize * k..][..k], f64::from(count));

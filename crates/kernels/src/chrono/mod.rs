@@ -27,6 +27,8 @@ pub struct Options {
     pub ks: Vec<usize>,
     /// `None` is the simple model.
     pub priors: Option<Priors>,
+    /// Whether the gaps between visits have a say in membership.
+    pub timing: bool,
     pub starts: usize,
     /// `None` takes as many as are cheap.
     pub sweeps: Option<usize>,
@@ -34,12 +36,14 @@ pub struct Options {
 }
 
 pub struct Grouping {
-    /// In order of falling size.
+    /// In order of falling size, without the groups that came out empty.
     pub counts: Counts,
-    /// With the prior on gaps settled.
+    /// With their defaults settled.
     pub priors: Option<Priors>,
     /// Samples × groups: what `counts` was summed with.
     memberships: Array2<f64>,
+    pub k_tried: usize,
+    timing: bool,
     pub log_likelihood: f64,
     /// Of each candidate `k`, if there were several.
     pub held_out: Vec<(usize, f64)>,
@@ -60,10 +64,10 @@ pub struct Model {
 }
 
 pub fn group(visits: &Visits, options: &Options, control: &dyn Control) -> Result<Grouping> {
-    let owned = visits.summaries();
+    let owned: Vec<_> = visits.summaries().into_iter().map(|own| own.with_timing(options.timing)).collect();
     let summaries: Vec<_> = owned.iter().collect();
     let codes = visits.code_count();
-    let priors = options.priors.map(|priors| priors.settled(&summaries));
+    let priors = options.priors.map(|priors| priors.settled(&summaries, codes));
     let search = em::Search { codes, priors, starts: options.starts, seed: options.seed, control };
     let (k, held_out) = choice::choose_k(&summaries, &visits.patients, &options.ks, &search)?;
     control.reserve(3 * (summaries.len() + codes) * k * size_of::<f64>())?;
@@ -80,24 +84,39 @@ pub fn group(visits: &Visits, options: &Options, control: &dyn Control) -> Resul
     let sizes = memberships.sum_axis(Axis(0));
     let mut order: Vec<_> = (0..k).collect();
     order.sort_by(|&a, &b| sizes[b].total_cmp(&sizes[a]));
-    let memberships = memberships.select(Axis(1), &order).as_standard_layout().into_owned();
+    order.truncate(sizes.iter().filter(|&&size| size >= 0.5).count().max(1));
+    let memberships = memberships.select(Axis(1), &order) + f64::MIN_POSITIVE.sqrt();
+    let memberships =
+        (&memberships / &memberships.sum_axis(Axis(1)).insert_axis(Axis(1))).as_standard_layout().into_owned();
 
-    let mut counts = Counts::zeros(k, codes);
+    let mut counts = Counts::zeros(order.len(), codes);
     summaries.iter().zip(rows(&memberships)).for_each(|(summary, own)| counts.add(summary, own, 1.0));
     let log_likelihood = Groups::new(&counts, priors).log_likelihoods(&summaries).iter().sum();
     let em::Run { iterations, converged, .. } = start;
-    Ok(Grouping { counts, priors, memberships, log_likelihood, held_out, iterations, converged, sweeps })
+    Ok(Grouping {
+        counts,
+        priors,
+        memberships,
+        k_tried: k,
+        timing: options.timing,
+        log_likelihood,
+        held_out,
+        iterations,
+        converged,
+        sweeps,
+    })
 }
 
 impl Grouping {
     /// Learns what follows what, on the visits that were grouped. The regression is the costly part.
     pub fn complete(&self, visits: &Visits, with_regression: bool, seed: u64, control: &dyn Control) -> Result<Model> {
+        let recurrence = Recurrence::count(visits, &self.memberships);
         Ok(Model {
             counts: self.counts.clone(),
             priors: self.priors,
             transitions: Transitions::count(visits, &self.memberships, control)?,
-            recurrence: Recurrence::count(visits, &self.memberships),
-            regression: if with_regression { Regression::fit(visits, self, seed, control)? } else { None },
+            regression: if with_regression { Regression::fit(visits, self, &recurrence, seed, control)? } else { None },
+            recurrence,
         })
     }
 }

@@ -125,7 +125,7 @@ impl Recurrence {
         Some(membership.iter().enumerate().map(part).sum())
     }
 
-    fn overall_gap(&self, code: usize) -> Option<f64> {
+    pub(super) fn overall_gap(&self, code: usize) -> Option<f64> {
         let gaps = self.gaps.row(code).sum();
         (gaps > 0.0).then(|| self.spans.row(code).sum() / gaps)
     }

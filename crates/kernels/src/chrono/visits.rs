@@ -26,7 +26,8 @@ pub struct History<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     pub visits: usize,
-    /// From the first visit to the last.
+    /// The gaps between visits, and their total length. Both are zero if timing is to be ignored.
+    pub gaps: usize,
     pub span: f64,
     /// A code, and the number of visits that had it.
     pub counts: Vec<(u32, u32)>,
@@ -119,6 +120,7 @@ impl<'a> History<'a> {
         all.sort_unstable();
         Summary {
             visits: self.times.len(),
+            gaps: self.times.len().saturating_sub(1),
             span: self.times.last().map_or(0.0, |last| last - self.times[0]),
             counts: all.chunk_by(|a, b| a == b).map(|same| (same[0], same.len() as u32)).collect(),
         }
@@ -126,7 +128,7 @@ impl<'a> History<'a> {
 }
 
 impl Summary {
-    pub fn gaps(&self) -> usize {
-        self.visits.saturating_sub(1)
+    pub(super) fn with_timing(self, timing: bool) -> Self {
+        if timing { self } else { Self { gaps: 0, span: 0.0, ..self } }
     }
 }

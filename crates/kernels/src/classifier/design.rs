@@ -17,9 +17,10 @@ pub struct Design {
 }
 
 impl Design {
-    /// A feature is divided by `sd / √(share of samples that have it)`. That is its standard deviation if all
+    /// A feature with no given factor is divided by `sd / √(share of samples that have it)`. That is its standard deviation if all
     /// have it, and its typical size if few do, so a rare code is not inflated.
-    pub fn new(features: &Rows<Feature>, columns: usize, standardize: bool, control: &dyn Control) -> Result<Self> {
+    pub fn new(features: &Rows<Feature>, given: &[Option<f64>], control: &dyn Control) -> Result<Self> {
+        let columns = given.len();
         let samples = features.len() as f64;
         let (mut counts, mut means) = (vec![0.0; columns], vec![0.0; columns]);
         for feature in features.items() {
@@ -34,8 +35,7 @@ impl Design {
         let factor = |j: usize| match (squares[j] / counts[j]).sqrt() {
             // A constant's spread is rounding, and must not be blown up into a feature.
             spread if counts[j] == 0.0 || spread <= 1e-9 * means[j].abs() => 0.0,
-            spread if standardize => 1.0 / spread,
-            _ => 1.0,
+            spread => given[j].unwrap_or(1.0 / spread),
         };
         let factors: Vec<_> = (0..columns).map(factor).collect();
         // Centring leaves the answer as it is and speeds the solvers, but fills a column, so only full ones get it.

@@ -146,9 +146,13 @@ impl<'a> Solver<'a> {
         shift.abs().max(squares.sqrt())
     }
 
+    pub fn linear(&self) -> Linear {
+        Linear { weights: self.weights.clone(), intercept: self.intercept }
+    }
+
     /// Scores are centred on the training samples. The hinge can leave its own intercept undetermined, which
     /// would make folds' scores incomparable, and calibration sets the intercept in any case.
-    pub fn linear(&self) -> Linear {
+    pub fn centred(&self) -> Linear {
         let total: f64 = self.problem.rows().map(|(row, _)| dot(row, &self.weights)).sum();
         Linear { weights: self.weights.clone(), intercept: -total / self.samples.len() as f64 }
     }

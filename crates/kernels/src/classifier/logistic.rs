@@ -10,7 +10,7 @@ use crate::Result;
 
 const MEMORY: usize = 10;
 
-/// The weights, then the intercept.
+/// The weights, then the score of the mean sample. That depends on the weights far less than the intercept does.
 type Vector = Array1<f64>;
 
 pub struct Solver<'a> {
@@ -21,6 +21,8 @@ pub struct Solver<'a> {
     l2: Vector,
     /// The diagonal of the loss's Hessian at the base rate. Common and rare features differ in it by thousands.
     curvature: Vector,
+    /// Of each feature, and a zero for the last parameter.
+    means: Vector,
 }
 
 /// A past step, and the change of gradient over it.
@@ -35,21 +37,27 @@ impl<'a> Solver<'a> {
         let (columns, base) = (problem.design.columns(), problem.positive_share);
         let vector =
             |weight, intercept| Vector::from_shape_fn(columns + 1, |j| if j < columns { weight } else { intercept });
-        let mut curvature = vector(0.0, problem.weights().sum());
+        let total: f64 = problem.weights().sum();
+        let (mut squares, mut means) = (vector(0.0, total), vector(0.0, 0.0));
         for ((row, _), weight) in problem.rows().zip(problem.weights()) {
-            row.iter().for_each(|cell| curvature[cell.column as usize] += weight * f64::from(cell.value).powi(2));
+            for cell in row {
+                squares[cell.column as usize] += weight * f64::from(cell.value).powi(2);
+                means[cell.column as usize] += weight * f64::from(cell.value) / total;
+            }
         }
+        let curvature = (squares - means.pow2() * total).mapv(|spread| spread.max(0.0));
         Self {
             problem,
             point: vector(0.0, (base / (1.0 - base)).ln()),
             l1: vector(problem.options.l1_ratio, 0.0),
             l2: vector(1.0 - problem.options.l1_ratio, 0.0),
             curvature: curvature * (base * (1.0 - base)),
+            means,
         }
     }
 
     pub fn solve(&mut self, c: f64, effort: Effort) -> Result<Outcome> {
-        let (tolerance, max_iter) = if effort == Effort::Final { (1e-11, 2000) } else { (1e-6, 200) };
+        let (tolerance, max_iter) = if effort == Effort::Final { (1e-11, 2000) } else { (2e-5, 200) };
         let scale =
             (&self.curvature * c + &self.l2).mapv(|curvature| if curvature > 0.0 { 1.0 / curvature } else { 0.0 });
         let mut pairs = VecDeque::with_capacity(MEMORY);
@@ -94,7 +102,7 @@ impl<'a> Solver<'a> {
 
     /// The objective, and the gradient of its smooth part.
     fn evaluate(&self, point: &Vector, c: f64) -> (f64, Vector) {
-        let (weights, intercept) = split(point);
+        let (weights, intercept) = self.split(point);
         let mut gradient = vec![0.0; point.len()];
         let mut loss = 0.0;
         for ((row, label), weight) in self.problem.rows().zip(self.problem.weights()) {
@@ -105,7 +113,8 @@ impl<'a> Solver<'a> {
             gradient[weights.len()] += error;
         }
         let ridge = point * &self.l2;
-        (c * loss + 0.5 * ridge.dot(point) + point.abs().dot(&self.l1), ridge + Vector::from(gradient))
+        let through_means = &self.means * gradient[weights.len()];
+        (c * loss + 0.5 * ridge.dot(point) + point.abs().dot(&self.l1), ridge + Vector::from(gradient) - through_means)
     }
 
     /// The subgradient nearest to zero.
@@ -124,14 +133,13 @@ impl<'a> Solver<'a> {
     }
 
     pub fn linear(&self) -> Linear {
-        let (weights, intercept) = split(&self.point);
+        let (weights, intercept) = self.split(&self.point);
         Linear { weights: weights.to_vec(), intercept }
     }
-}
-
-fn split(point: &Vector) -> (&[f64], f64) {
-    let (&intercept, weights) = point.as_slice().and_then(<[f64]>::split_last).expect("a point ends in its intercept");
-    (weights, intercept)
+    fn split<'b>(&self, point: &'b Vector) -> (&'b [f64], f64) {
+        let (&at_mean, weights) = point.as_slice().and_then(<[f64]>::split_last).expect("a point has a last parameter");
+        (weights, at_mean - self.means.dot(point))
+    }
 }
 
 /// The two-loop recursion. `pairs` has the newest first.

@@ -9,9 +9,9 @@ mod logistic;
 mod tuning;
 
 use crate::{Control, Error, Result, Rows};
-use calibration::Calibration;
 use design::{Design, Problem};
 
+pub(crate) use calibration::Calibration;
 pub(crate) use design::Cell;
 
 /// The solvers hold features in `f32`, whose range this leaves room in.
@@ -33,13 +33,12 @@ pub enum Loss {
     Logistic,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Options {
     pub loss: Loss,
     /// Tuned if `None`.
     pub c: Option<f64>,
     pub l1_ratio: f64,
-    pub standardize: bool,
     pub seed: u64,
 }
 
@@ -68,8 +67,9 @@ pub struct Fit {
     /// In the features' own units.
     pub linear: Linear,
     pub c: f64,
-    /// Whether held-out folds chose `c` or calibrated the hinge.
-    pub cross_validated: bool,
+    /// Of the training samples: by this model, and by the folds' models if folds chose `c` or calibrated the hinge.
+    pub scores: Vec<f64>,
+    pub held_out: Option<Vec<f64>>,
     /// The factor that turned the solver's weights into log-odds.
     pub calibration_slope: f64,
     /// Of the training samples.
@@ -78,49 +78,64 @@ pub struct Fit {
     pub converged: bool,
 }
 
+impl Fit {
+    /// Held out, if there were folds.
+    pub fn honest_scores(&self) -> &[f64] {
+        self.held_out.as_ref().unwrap_or(&self.scores)
+    }
+}
+
+pub fn require_both_classes(mut labels: impl Iterator<Item = bool>) -> Result<()> {
+    match labels.next() {
+        Some(only) if labels.all(|label| label == only) => Err(Error::Invalid(format!(
+            "every label is {only}, and a classifier needs both classes; check the outcome's code"
+        ))),
+        Some(_) => Ok(()),
+        None => Err(Error::Invalid("no sample has a label, so there is nothing to fit".into())),
+    }
+}
+
 pub fn probability(score: f64) -> f64 {
     1.0 / (1.0 + (-score).exp())
 }
 
-fn log_loss(score: f64, label: bool) -> f64 {
+pub(crate) fn log_loss(score: f64, label: bool) -> f64 {
     let margin = if label { score } else { -score };
     (-margin.abs()).exp().ln_1p() + (-margin).max(0.0)
 }
 
-/// `patients` numbers each sample's patient, and a patient's samples are adjacent.
+/// `patients` numbers each sample's patient, and a patient's samples are adjacent. Each column is multiplied by
+/// its factor, or standardised if it has none.
 pub fn fit(
     features: &Rows<Feature>,
-    columns: usize,
+    factors: &[Option<f64>],
     labels: &[bool],
     patients: &[u32],
     options: &Options,
     control: &dyn Control,
 ) -> Result<Fit> {
-    if let Some(&only) = labels.first().filter(|&&first| labels.iter().all(|&label| label == first)) {
-        return Err(Error::Invalid(format!(
-            "every label is {only}, and a classifier needs both classes; check the outcome's code"
-        )));
-    }
-    let design = Design::new(features, columns, options.standardize, control)?;
+    require_both_classes(labels.iter().copied())?;
+    let design = Design::new(features, factors, control)?;
     let problem = Problem::new(&design, labels, (0..labels.len()).collect(), options, control);
     let validated = tuning::cross_validate(&problem, patients)?;
-    let c = validated.map_or(options.c.unwrap_or(1.0), |(c, _)| c);
+    let c = validated.as_ref().map_or(options.c.unwrap_or(1.0), |own| own.c);
 
     let mut solver = Solver::new(&problem);
     let outcome = solver.solve(c, Effort::Final)?;
-    let mut linear = solver.linear();
-    let calibration = match (validated, options.loss) {
-        (Some((_, calibration)), _) => calibration,
+    let mut linear = solver.comparable();
+    let calibration = match (&validated, options.loss) {
+        (Some(own), _) => own.calibration,
         (None, Loss::Hinge) => Calibration::fit(&design.scores(&linear, &problem.samples), labels),
         (None, Loss::Logistic) => Calibration::NONE,
     };
     calibration.apply(&mut linear);
-    let losses = design.scores(&linear, &problem.samples).into_iter().zip(labels);
+    let scores = design.scores(&linear, &problem.samples);
     Ok(Fit {
-        log_likelihood: -losses.map(|(score, &label)| log_loss(score, label)).sum::<f64>(),
+        log_likelihood: -scores.iter().zip(labels).map(|(&score, &label)| log_loss(score, label)).sum::<f64>(),
         linear: design.in_own_units(&linear),
         c,
-        cross_validated: validated.is_some(),
+        scores,
+        held_out: validated.map(|own| own.scores),
         calibration_slope: calibration.slope,
         iterations: outcome.iterations,
         converged: outcome.converged,
@@ -136,7 +151,7 @@ pub(crate) fn fit_ridge(
     control: &dyn Control,
 ) -> Result<(Linear, Vec<f64>)> {
     let design = Design::scaled(rows, columns);
-    let options = Options { loss: Loss::Logistic, c: Some(1.0), l1_ratio: 0.0, standardize: false, seed: 0 };
+    let options = Options { loss: Loss::Logistic, c: Some(1.0), l1_ratio: 0.0, seed: 0 };
     let problem = Problem {
         weights: Some(weights),
         ..Problem::new(&design, labels, (0..labels.len()).collect(), &options, control)
@@ -144,6 +159,22 @@ pub(crate) fn fit_ridge(
     let mut solver = Solver::new(&problem);
     solver.solve(1.0, Effort::Trial)?;
     Ok((solver.linear(), design.scores(&solver.linear(), &problem.samples)))
+}
+
+/// The minimiser itself, on rows as they are, with a ridge penalty and no calibration.
+pub(crate) fn fit_exactly(
+    rows: Rows<Cell>,
+    columns: usize,
+    labels: &[bool],
+    loss: Loss,
+    c: f64,
+    control: &dyn Control,
+) -> Result<Linear> {
+    let (design, options) = (Design::scaled(rows, columns), Options { loss, c: Some(c), l1_ratio: 0.0, seed: 0 });
+    let problem = Problem::new(&design, labels, (0..labels.len()).collect(), &options, control);
+    let mut solver = Solver::new(&problem);
+    solver.solve(c, Effort::Final)?;
+    Ok(solver.linear())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -177,6 +208,11 @@ impl<'a> Solver<'a> {
             Self::Hinge(solver) => solver.solve(c, effort),
             Self::Logistic(solver) => solver.solve(c, effort),
         }
+    }
+
+    /// For calibration, and for pooling with other folds' scores.
+    fn comparable(&self) -> Linear {
+        if let Self::Hinge(solver) = self { solver.centred() } else { self.linear() }
     }
 
     fn linear(&self) -> Linear {

@@ -9,11 +9,18 @@ use crate::statistics::mean_and_spread;
 use crate::{Result, folds};
 
 const FOLDS: usize = 4;
-/// Steps of `c` without a gain before the search ends.
+/// Steps of `c` without a gain before the search ends. A clear loss ends it at once.
 const PATIENCE: usize = 2;
 
-/// The `c` with the lowest out-of-fold log-loss, and its calibration. `None` if there is no need, or too few patients.
-pub fn cross_validate(whole: &Problem, patients: &[u32]) -> Result<Option<(f64, Calibration)>> {
+pub struct Validated {
+    pub c: f64,
+    pub calibration: Calibration,
+    /// Held out and calibrated, in the order of the samples.
+    pub scores: Vec<f64>,
+}
+
+/// The `c` with the lowest out-of-fold log-loss. `None` if there is no need, or too few patients.
+pub fn cross_validate(whole: &Problem, patients: &[u32]) -> Result<Option<Validated>> {
     let Problem { design, labels, options, control, .. } = *whole;
     let patients_with = |class: bool| {
         let mut own: Vec<_> = patients.iter().zip(labels).filter(|&(_, &label)| label == class).collect();
@@ -36,7 +43,7 @@ pub fn cross_validate(whole: &Problem, patients: &[u32]) -> Result<Option<(f64, 
         let scores = (&mut solvers, &problems, &held_out).into_par_iter().map(|(solver, problem, test)| {
             // The same c × samples keeps a fold's weights the size of the final model's.
             solver.solve(c * labels.len() as f64 / problem.samples.len() as f64, Effort::Trial)?;
-            Ok(design.scores(&solver.linear(), test))
+            Ok(design.scores(&solver.comparable(), test))
         });
         let scores = scores.collect::<Result<Vec<_>>>()?.concat();
         let calibration = match options.loss {
@@ -49,9 +56,11 @@ pub fn cross_validate(whole: &Problem, patients: &[u32]) -> Result<Option<(f64, 
         let warming_up = (spread < 0.05 || spread > 1.5 * narrower) && loss < best.0 * 1.01;
         stale = if loss < best.0 * 0.9999 || warming_up { 0 } else { stale + 1 };
         if loss < best.0 {
-            best = (loss, Some((c, calibration)));
+            let mut in_order = vec![0.0; scores.len()];
+            held_out.iter().flatten().zip(scores).for_each(|(&sample, score)| in_order[sample] = calibration.of(score));
+            best = (loss, Some(Validated { c, calibration, scores: in_order }));
         }
-        if stale == PATIENCE {
+        if stale == PATIENCE || loss > best.0 * 1.02 {
             break;
         }
     }

@@ -1,12 +1,14 @@
 //! Temporal graphs: Equation 1 of the signature paper.
 
+mod gaps;
 mod sweep;
 
 use std::ops::Range;
 
 use crate::time::Axis;
-use crate::{Result, Rows};
+use crate::{Control, Result, Rows, in_waves};
 
+pub use gaps::Gaps;
 pub use sweep::MAX_EDGES_PER_SAMPLE;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -64,6 +66,54 @@ impl Graphs {
         // The order within one time changes nothing: simultaneous events add the same sums to cells of their own.
         histories.for_each_row(|events| events.sort_unstable_by_key(|event| event.time));
         Self::Histories(histories, decay)
+    }
+
+    /// Each sample's edges may be in any order, and those with the same ends add up.
+    pub fn of_edges(mut edges: Rows<Edge>) -> Self {
+        edges.for_each_row(|own| own.sort_unstable_by_key(|edge| (edge.source, edge.target, edge.weight.to_bits())));
+        edges.merge_neighbours(|kept, edge| {
+            let same = (kept.source, kept.target) == (edge.source, edge.target);
+            kept.weight += if same { edge.weight } else { 0.0 };
+            same
+        });
+        Self::Stored(edges)
+    }
+
+    /// The graphs between the codes' parents.
+    pub fn rolled_up(&self, parents: &[u32], control: &dyn Control) -> Result<Self> {
+        let mut all = Rows::default();
+        let make = |samples: &Range<usize>| {
+            let edges = &self.edges(samples.clone())?;
+            let coarse = |fan: &Fan| {
+                let source = parents[fan.source as usize];
+                edges
+                    .of(fan)
+                    .map(move |(target, weight)| Edge { source, target: parents[target as usize], weight })
+                    .collect::<Vec<_>>()
+            };
+            Ok(Self::of_edges(edges.by_sample(samples.clone()).map(|fans| fans.iter().flat_map(coarse)).collect()))
+        };
+        in_waves(&self.chunks(), control, make, |wave| {
+            for part in wave {
+                if let Self::Stored(rows) = part {
+                    control.reserve(size_of_val(rows.items()))?;
+                    all.append(&rows);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(Self::Stored(all))
+    }
+
+    /// For each of `edges`, which are those of `samples`. Stored graphs have lost their events, and give none.
+    pub fn gaps(&self, samples: Range<usize>, edges: &Edges) -> Vec<Gaps> {
+        let mut all = Vec::new();
+        if let Self::Histories(events, decay) = self {
+            for (sample, fans) in samples.clone().zip(edges.by_sample(samples)) {
+                gaps::append(&events[sample], decay, edges, fans, &mut all);
+            }
+        }
+        all
     }
 
     pub fn samples(&self) -> usize {

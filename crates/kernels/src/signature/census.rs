@@ -3,9 +3,33 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::{MAX_WEIGHT, Options};
+use super::MAX_WEIGHT;
 use crate::graph::{Edges, Graphs};
 use crate::{Control, Error, Result, in_waves};
+
+#[derive(Clone, Copy, Debug)]
+pub struct EdgeLimits {
+    /// `None` is 5, or 1 under 50 patients.
+    pub min_patients: Option<usize>,
+    pub max_edges: usize,
+}
+
+impl EdgeLimits {
+    pub fn min_patients(&self, patients: &[u32]) -> usize {
+        self.min_patients.unwrap_or(if patients.chunk_by(|a, b| a == b).count() < 50 { 1 } else { 5 })
+    }
+}
+
+/// The edges that a fit would keep.
+pub fn common_edges(
+    graphs: &Graphs,
+    patients: &[u32],
+    codes: usize,
+    limits: EdgeLimits,
+    control: &dyn Control,
+) -> Result<Vec<(u32, u32)>> {
+    Ok(Census::take(graphs, patients, codes, limits, control)?.kept.iter().map(|edge| edge.ends).collect())
+}
 
 pub struct KeptEdge {
     pub ends: (u32, u32),
@@ -41,7 +65,7 @@ impl Census {
         graphs: &Graphs,
         patients: &[u32],
         codes: usize,
-        options: &Options,
+        limits: EdgeLimits,
         control: &dyn Control,
     ) -> Result<Self> {
         let mut sources = vec![Tallies::default(); codes];
@@ -52,14 +76,14 @@ impl Census {
             let bytes = sources.iter().map(Tallies::capacity).sum::<usize>() * size_of::<(u32, Tally)>();
             control.reserve(bytes - std::mem::replace(&mut reserved, bytes))
         })?;
-        let census = Self::choose(&sources, options);
+        let census = Self::choose(&sources, limits.min_patients(patients), limits.max_edges);
         control.release(reserved);
         census
     }
 
-    fn choose(sources: &[Tallies], options: &Options) -> Result<Self> {
+    fn choose(sources: &[Tallies], min_patients: usize, max_edges: usize) -> Result<Self> {
         let (kept, summaries): (Vec<_>, Vec<_>) =
-            sources.par_iter().enumerate().map(|(source, tallies)| sift(source as u32, tallies, options)).unzip();
+            sources.par_iter().enumerate().map(|(source, tallies)| sift(source as u32, tallies, min_patients)).unzip();
         let mut kept: Vec<_> = kept.into_iter().flatten().collect();
         let all_squares: f64 = summaries.iter().sum();
         if all_squares < MAX_WEIGHT.powi(-2) {
@@ -67,12 +91,11 @@ impl Census {
         }
         if kept.is_empty() {
             return Err(Error::Invalid(format!(
-                "no edge occurs in {} patients; lower min_patients, or group the codes",
-                options.min_patients
+                "no edge occurs in {min_patients} patients; lower min_patients, or group the codes"
             )));
         }
         kept.par_sort_unstable_by(|a, b| b.squares.total_cmp(&a.squares).then(a.ends.cmp(&b.ends)));
-        kept.truncate(options.max_edges);
+        kept.truncate(max_edges);
 
         let mut known_codes = vec![false; sources.len()];
         for code in kept.iter().flat_map(|edge| <[u32; 2]>::from(edge.ends)) {
@@ -115,10 +138,10 @@ fn count(wave: &[Edges], patients: &[u32], sources: &mut [Tallies]) {
 }
 
 /// A source's edges that enough patients have, and the sum of squares of all its edges.
-fn sift(source: u32, tallies: &Tallies, options: &Options) -> (Vec<KeptEdge>, f64) {
+fn sift(source: u32, tallies: &Tallies, min_patients: usize) -> (Vec<KeptEdge>, f64) {
     let mut sorted: Vec<_> = tallies.iter().map(|(&target, tally)| (target, tally)).collect();
     sorted.sort_unstable_by_key(|&(target, _)| target);
-    let common = sorted.iter().filter(|(_, tally)| tally.patients as usize >= options.min_patients);
+    let common = sorted.iter().filter(|(_, tally)| tally.patients as usize >= min_patients);
     let kept = common.map(|&(target, tally)| KeptEdge {
         ends: (source, target),
         samples: tally.samples as usize,

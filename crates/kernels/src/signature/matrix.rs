@@ -38,23 +38,33 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    /// Weights are divided by `unit`.
-    pub fn build(graphs: &Graphs, kept: &[KeptEdge], codes: usize, unit: f64, control: &dyn Control) -> Result<Self> {
-        let count = tile_of(kept.len().saturating_sub(1)) + 1;
+    /// Weights are divided by `unit`. `guide`, unless it is empty, is a first column before the edges.
+    pub fn build(
+        graphs: &Graphs,
+        guide: &[f64],
+        kept: &[KeptEdge],
+        codes: usize,
+        unit: f64,
+        control: &dyn Control,
+    ) -> Result<Self> {
+        let guide_column = (!guide.is_empty()).then_some(guide.len());
+        let lengths: Vec<_> = guide_column.into_iter().chain(kept.iter().map(|edge| edge.samples)).collect();
+        let count = tile_of(lengths.len().saturating_sub(1)) + 1;
         let mut tiles = Vec::with_capacity(count);
         for tile in 0..count {
-            let edges = first_edge(tile)..first_edge(tile + 1).min(kept.len());
-            let entries = kept[edges.clone()].iter().map(|edge| edge.samples).sum();
+            let edges = first_edge(tile)..first_edge(tile + 1).min(lengths.len());
+            let entries = lengths[edges.clone()].iter().sum();
             control.reserve(entries * size_of::<Entry>() + graphs.samples() * size_of::<usize>())?;
             tiles.push(Tile { edges, rows: Rows::with_capacity(graphs.samples(), entries) });
         }
-        let columns = EdgeMap::new(codes, kept.iter().map(|edge| edge.ends).enumerate());
+        let columns = EdgeMap::new(codes, (lengths.len() - kept.len()..).zip(kept.iter().map(|edge| edge.ends)));
         let make = |samples: &Range<usize>| {
             let edges = graphs.edges(samples.clone())?;
             let mut parts = vec![Rows::default(); count];
             let mut found = Vec::new();
-            for fans in edges.by_sample(samples.clone()) {
+            for (sample, fans) in samples.clone().zip(edges.by_sample(samples.clone())) {
                 columns.find(&edges, fans, &mut found);
+                found.extend(guide.get(sample).map(|&entry| (0, entry)));
                 for &(edge, weight) in found.iter().filter(|&&(_, weight)| weight > 0.0) {
                     let tile = tile_of(edge as usize);
                     let column = (edge as usize - first_edge(tile)) as u16;

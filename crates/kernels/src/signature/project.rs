@@ -21,11 +21,13 @@ pub struct Projection {
 }
 
 /// `translation` gives the graphs' number for each of the signatures' codes. The graphs' codes are below `codes`.
+/// Guided signatures need each sample's score from their guide.
 pub fn project(
     graphs: &Graphs,
     codes: usize,
     signatures: &Signatures,
     translation: &[Option<u32>],
+    scores: Option<&[f64]>,
     control: &dyn Control,
 ) -> Result<Projection> {
     let k = signatures.weights.ncols();
@@ -34,7 +36,11 @@ pub fn project(
         Some((position, (translation[source as usize]?, translation[target as usize]?)))
     };
     let positions = EdgeMap::new(codes, signatures.edges.iter().enumerate().filter_map(translate));
-    let hull = Hull::new(&dense::gram(signatures.weights.view()));
+    let (guide, mut gram) = (signatures.guide.as_ref().zip(scores), dense::gram(signatures.weights.view()));
+    if let Some((guide, _)) = guide {
+        gram.indexed_iter_mut().for_each(|((i, j), entry)| *entry += guide.weights[i] * guide.weights[j]);
+    }
+    let hull = Hull::new(&gram);
     let weights = signatures.weights.as_standard_layout();
     let weights = weights.as_slice().expect("the layout is standard");
 
@@ -43,11 +49,15 @@ pub fn project(
         let (mut block, mut unmatched) = (vec![0.0; samples.len() * k], 0);
         dispatch!(Level::new(), simd => {
                     let (mut simplex, mut pull, mut found) = (Simplex::new(simd, &hull), vec![0.0; k], Vec::new());
-                    for (fans, own) in edges.by_sample(samples.clone()).zip(block.chunks_exact_mut(k)) {
+                    for ((sample, fans), own) in samples.clone().zip(edges.by_sample(samples.clone())).zip(block.chunks_exact_mut(k)) {
                         positions.find(&edges, fans, &mut found);
                         unmatched += usize::from(found.is_empty());
         find_pull(&found, weights, &mut pull);
-                        simplex.solve(&pull, own);
+                        if let Some((guide, scores)) = guide {
+                    let entry = guide.entry(scores[sample]);
+                    pull.iter_mut().zip(&guide.weights).for_each(|(pull, weight)| *pull += entry * weight);
+                }
+                simplex.solve(&pull, 0.0, own);
                     }
                 });
         Result::<_>::Ok((block, unmatched, edges))

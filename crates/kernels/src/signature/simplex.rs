@@ -1,6 +1,6 @@
 //! The step in `A`: the point of the signatures' convex hull that is nearest to a graph.
 //!
-//! Minimises `½a'Ga − pull·a` over the simplex, exactly, by Wolfe's active-set method. The support stays affinely
+//! Minimises `½a'(G + ridge × I)a − pull·a` over the simplex, exactly, by Wolfe's active-set method. The support stays affinely
 //! independent, so equal or empty signatures do no harm.
 
 use fearless_simd::{f64x8, prelude::*};
@@ -30,6 +30,13 @@ impl Hull {
         Self { gram: padded.into_iter().collect(), lift, stride }
     }
 
+    /// `½a'Ga − pull·a`.
+    pub fn value(&self, pull: &[f64], a: &[f64]) -> f64 {
+        let curvature =
+            |k: usize| self.row(k).iter().zip(a).map(|(entry, share)| entry * share).sum::<f64>() - self.lift;
+        (0..a.len()).filter(|&k| a[k] > 0.0).map(|k| a[k] * (0.5 * curvature(k) - pull[k])).sum()
+    }
+
     #[inline(always)]
     fn row(&self, k: usize) -> &[f64] {
         &self.gram[k * self.stride..][..self.stride]
@@ -40,6 +47,7 @@ impl Hull {
 pub struct Simplex<'a, S> {
     simd: S,
     hull: &'a Hull,
+    ridge: f64,
     support: Vec<Member>,
     /// The columns of the support's Cholesky factor, each carried on to every signature, so that admitting one more
     /// takes no triangular solve.
@@ -62,12 +70,13 @@ impl<'a, S: Simd> Simplex<'a, S> {
     pub fn new(simd: S, hull: &'a Hull) -> Self {
         let (support, factor, target) = Default::default();
         let [opposed_pull, gradient] = [(); 2].map(|()| vec![0.0; hull.stride]);
-        Self { simd, hull, support, factor, target, opposed_pull, gradient }
+        Self { simd, hull, ridge: 0.0, support, factor, target, opposed_pull, gradient }
     }
 
     /// Starts from `a`, or from the nearest signature if `a` is all zero. Returns the minimum.
     #[inline(always)]
-    pub fn solve(&mut self, pull: &[f64], a: &mut [f64]) -> f64 {
+    pub fn solve(&mut self, pull: &[f64], ridge: f64, a: &mut [f64]) -> f64 {
+        self.ridge = ridge;
         self.opposed_pull.iter_mut().zip(pull).for_each(|(opposed, pull)| *opposed = -pull);
         self.start(pull, a);
         let mut best = f64::INFINITY;
@@ -141,7 +150,7 @@ impl<'a, S: Simd> Simplex<'a, S> {
         }
         let (earlier, new) = self.factor.split_at_mut(used);
         let columns = (0..self.support.len()).map(|at| &earlier[at * stride..][..stride]);
-        let (mut pivot, mut one, mut own_pull) = (gram[k], 1.0, pull[k]);
+        let (mut pivot, mut one, mut own_pull) = (gram[k] + self.ridge, 1.0, pull[k]);
         for (member, column) in self.support.iter().zip(columns.clone()) {
             pivot -= column[k] * column[k];
             one -= column[k] * member.one;
@@ -152,6 +161,7 @@ impl<'a, S: Simd> Simplex<'a, S> {
         }
         let inverse_pivot = 1.0 / pivot.sqrt();
         combine(self.simd, gram, columns.map(|column| (-column[k], column)), inverse_pivot, &mut new[..stride]);
+        new[k] += self.ridge * inverse_pivot;
         self.support.push(Member { k, inverse_pivot, one: one * inverse_pivot, pull: own_pull * inverse_pivot });
         true
     }
@@ -209,7 +219,7 @@ impl<'a, S: Simd> Simplex<'a, S> {
         let terms = self.support.iter().map(|member| (a[member.k], self.hull.row(member.k)));
         combine(self.simd, &self.opposed_pull, terms, 1.0, &mut self.gradient);
         self.support.iter().fold((0.0, 0.0), |(curvature, attraction), &Member { k, .. }| {
-            (curvature + a[k] * (self.gradient[k] + pull[k]), attraction + a[k] * pull[k])
+            (curvature + a[k] * (self.gradient[k] + pull[k] + self.ridge * a[k]), attraction + a[k] * pull[k])
         })
     }
 }

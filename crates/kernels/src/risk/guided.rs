@@ -1,0 +1,147 @@
+//! The guided method: a risk score steers the signatures.
+//!
+//! The guide is a blend of ridge logistic models, each on one view of a history. Blends and signatures are fitted to
+//! out-of-fold scores, which are as uncertain as a new patient's will be.
+
+use super::describe::{self, Representation, Views};
+use super::learn::{self, Learned, common_edge_terms, natural_factor};
+use super::{Cohort, Settings};
+use crate::classifier::{self, Loss, Options};
+use crate::folds::pick;
+use crate::graph::Graphs;
+use crate::signature::EdgeLimits;
+use crate::statistics::mean_and_spread;
+use crate::terms::{self, Described, Scorer, Term};
+use crate::{Control, Result, Rows, Scope};
+
+/// The ridge on a blend's weights, which are in log-odds for a standard deviation of a view's score. Views agree
+/// closely, and without it the blend would follow the noise in their small differences.
+const BLEND_RIDGE: f64 = 10.0;
+
+pub(super) fn learn(cohort: &Cohort, labels: &[bool], settings: &Settings, control: &dyn Control) -> Result<Learned> {
+    let (records, views) = (&cohort.records, choose_views(cohort, settings));
+    let options = Options { loss: Loss::Logistic, ..settings.classifier };
+    let (covariates, whole_record) = (describe::covariates(cohort), describe::whole_record(cohort));
+    let rarity = records
+        .code_patients()
+        .into_iter()
+        .map(|own| ((1 + records.patient_count()) as f64 / (1 + own) as f64).ln() + 1.0);
+    let rarity: Vec<_> = rarity.collect();
+    // Shares are weighed as in tf-idf, so one view leans on rare codes.
+    let factor = |term| if let Term::Share(code) = term { Some(rarity[code as usize]) } else { natural_factor(term) };
+    let fit = |view: &[&Described]| {
+        Scorer::fit(&[&[&covariates], view].concat(), labels, &records.patients, &options, factor, control)
+    };
+
+    let mut fits = vec![fit(&[&describe::counts(records)])?, fit(&[&describe::shares(records), &whole_record])?];
+    for (number, &fade) in (0..).zip(&views.fades) {
+        fits.push(fit(&[&describe::recency(cohort, number, fade)])?);
+    }
+    for (number, scale) in (0..).zip(views.scales(settings.scale)) {
+        let (graphs, memory) = (records.graphs(scale), &Scope::new(control));
+        let edges =
+            common_edge_terms(&graphs, &records.patients, records.codes, settings.signatures.limits, number, memory)?;
+        fits.push(fit(&[&edges, &whole_record])?);
+    }
+    let (guide, scores) = blend(&fits, labels, &records.patients, control)?;
+    let signatures = learn::signatures(cohort, labels, Some(&scores), settings, control)?;
+    fits.push(fit(&[&describe::mixes(records, settings.scale, &signatures.signatures, Some(&scores), control)?])?);
+
+    let (mut head, _) = blend(&fits, labels, &records.patients, control)?;
+    // A view that the last blend drops must still be described for the guide.
+    head.scorer.add(&guide.scorer, 0.0);
+    let representation = Representation::Guided { views, guide: guide.scorer, signatures: signatures.signatures };
+    Ok(Learned { representation, head, converged: signatures.report.converged })
+}
+
+/// Recency fades over the age of the latest sixth of events, and of the latest half. Where events come much closer
+/// together than `r`, as in a hospital stay, a second graph is built at their usual gap.
+fn choose_views(cohort: &Cohort, settings: &Settings) -> Views {
+    let records = &cohort.records;
+    let quantiles = |values: Vec<f64>, shares: &[f64]| {
+        let mut values: Vec<_> = values.into_iter().filter(|&value| value > 0.0).collect();
+        values.sort_unstable_by(f64::total_cmp);
+        let mut found: Vec<_> =
+            shares.iter().filter_map(|share| values.get((share * values.len() as f64) as usize).copied()).collect();
+        found.dedup();
+        found
+    };
+    let ages = records
+        .events
+        .iter()
+        .enumerate()
+        .flat_map(|(sample, own)| own.iter().map(move |event| describe::age(cohort, sample, event)));
+    let gaps = records
+        .events
+        .iter()
+        .flat_map(|own| own.windows(2))
+        .map(|pair| records.units_between(pair[0].time, pair[1].time));
+    let mut finer_graphs = quantiles(gaps.collect(), &[0.5]);
+    finer_graphs.retain(|&r| r < settings.scale.r / 4.0);
+    Views { fades: quantiles(ages.collect(), &[1.0 / 6.0, 0.5]), finer_graphs }
+}
+
+/// A logistic model on the views' held-out scores, with no negative weight. Also gives its held-out scores.
+fn blend(
+    views: &[terms::Fit],
+    labels: &[bool],
+    patients: &[u32],
+    control: &dyn Control,
+) -> Result<(terms::Fit, Vec<f64>)> {
+    let scores: Vec<_> = views.iter().map(|view| view.report.honest_scores()).collect();
+    let options = Options { loss: Loss::Logistic, c: Some(1.0 / BLEND_RIDGE), l1_ratio: 0.0, seed: 0 };
+    let mut kept: Vec<_> = (0..views.len()).filter(|&view| mean_and_spread(scores[view]).1 > 1e-9).collect();
+    loop {
+        let row = |sample: usize| {
+            (0..).zip(pick(&scores, &kept)).map(move |(column, own)| classifier::Feature { column, value: own[sample] })
+        };
+        let features: Rows<_> = (0..labels.len()).map(row).collect();
+        let mut report = classifier::fit(&features, &vec![None; kept.len()], labels, patients, &options, control)?;
+        let weights = &report.linear.weights;
+        // The last view stays even so: scores with no signal keep an order, though all are near the base rate.
+        match (0..kept.len()).filter(|&at| weights[at] < 0.0).min_by(|&a, &b| weights[a].total_cmp(&weights[b])) {
+            Some(worst) if kept.len() > 1 => drop(kept.remove(worst)),
+            _ => {
+                let mut scorer = Scorer { intercept: report.linear.intercept, ..Scorer::default() };
+                for ((&view, &weight), mean) in
+                    kept.iter().zip(weights).zip(kept.iter().map(|&view| mean_and_spread(scores[view]).0))
+                {
+                    scorer.add(&views[view].scorer, weight.max(1e-3));
+                    scorer.intercept += (weight - weight.max(1e-3)) * mean;
+                }
+                report.held_out = views[0].report.held_out.as_ref().map(|_| report.scores.clone());
+                report.converged &= kept.iter().all(|&view| views[view].report.converged);
+                let blended = report.scores.clone();
+                return Ok((terms::Fit { scorer, report }, blended));
+            }
+        }
+    }
+}
+
+/// A guide from graphs alone: a ridge logistic model on their edges. The scores are held out for labelled samples.
+pub fn guide_graphs(
+    graphs: &Graphs,
+    patients: &[u32],
+    codes: usize,
+    labels: &[Option<bool>],
+    limits: EdgeLimits,
+    seed: u64,
+    control: &dyn Control,
+) -> Result<(Scorer, Vec<f64>)> {
+    let control = &Scope::new(control);
+    let edges = common_edge_terms(graphs, patients, codes, limits, 0, control)?;
+    let labelled: Vec<_> = (0..labels.len()).filter(|&sample| labels[sample].is_some()).collect();
+    let known: Vec<_> = labels.iter().copied().flatten().collect();
+    let options = Options { loss: Loss::Logistic, c: None, l1_ratio: 0.0, seed };
+    let fit = Scorer::fit(
+        &[&edges.select(&labelled)],
+        &known,
+        &pick(patients, &labelled),
+        &options,
+        natural_factor,
+        control,
+    )?;
+    let mut scores = fit.scorer.scores(&edges);
+    labelled.iter().zip(fit.report.honest_scores()).for_each(|(&sample, &score)| scores[sample] = score);
+    Ok((fit.scorer, scores))
+}
