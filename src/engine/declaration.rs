@@ -50,6 +50,8 @@ pub enum Kind {
     Reach,
     Integer(i64, i64),
     Number(f64, f64),
+    /// A share of the patients, read as a number under 1, or a count of them.
+    Support,
     Flag,
     Choice(&'static [&'static str]),
     /// A code, or a column's name.
@@ -154,6 +156,12 @@ impl Kind {
                 (low..=high).contains(&whole).then_some(Value::Integer(whole))
             }
             Self::Number(low, high) => number(given).filter(|number| (low..=high).contains(number)).map(Value::Number),
+            Self::Support => match number(given)? {
+                1.0 if !given.data_type().is_integer() => Some(Value::Number(1f64.next_down())),
+                support => {
+                    (support > 0.0 && (support < 1.0 || support.fract() == 0.0)).then_some(Value::Number(support))
+                }
+            },
             Self::Flag => bool::try_from(given.clone()).ok().map(Value::Flag),
             Self::Choice(choices) => {
                 let text = given.try_as_str().flatten()?;
@@ -175,6 +183,7 @@ impl fmt::Display for Kind {
             Self::Integer(low, i64::MAX) => write!(f, "a whole number of {low} or more"),
             Self::Integer(low, high) => write!(f, "a whole number from {low} to {high}"),
             Self::Number(low, high) => write!(f, "a number from {low} to {high}"),
+            Self::Support => f.write_str("a share of the patients, up to 1.0, or a whole number of them"),
             Self::Flag => f.write_str("true or false"),
             Self::Text => f.write_str("'text' or an integer"),
             Self::Time => f.write_str("a date, a timestamp or a number"),

@@ -10,7 +10,7 @@ use crate::engine::{Arguments, Function, Job, Kind, Others, Parameter, Result, S
 use crate::relations::columns::{
     INDEX_TIME, LABEL, PATIENT_ID, carried_fields, field, flags, integers, number_field, numbers, text_field, texts,
 };
-use crate::relations::coverage::{Known, MIN_COVERAGE, require_usual_features};
+use crate::relations::coverage::{Known, MIN_COVERAGE, require_some_match, require_usual_features};
 use crate::relations::features::{self, FEATURES};
 use crate::relations::labels::{LABELS, Population};
 use crate::relations::model::{self, MODEL};
@@ -79,6 +79,7 @@ pub fn options(arguments: &Arguments) -> Options {
         loss: if arguments.choice("loss") == "hinge" { Loss::Hinge } else { Loss::Logistic },
         c: arguments.optional("c"),
         l1_ratio: arguments.number("l1_ratio"),
+        hold_out: false,
         seed: arguments.seed(),
     }
 }
@@ -184,6 +185,7 @@ fn predict(job: &Job) -> Result<()> {
         None => given.rows.iter().collect(),
     };
     if let bare @ 1.. = rows.iter().filter(|row| row.is_empty()).count() {
+        require_some_match(job, "features", !given.samples.is_empty(), bare, rows.len())?;
         job.notify(&format!("samples with no features, scored by the intercept alone: {bare} of {}", rows.len()));
     }
     check_coverage(job, &model, &given.codes, &rows)?;

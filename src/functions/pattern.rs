@@ -19,14 +19,13 @@ use crate::relations::records::SampleRecords;
 use crate::relations::vocabulary::Vocabulary;
 
 const KIND: &str = "pattern";
-pub const SUPPORT: Kind = Kind::Number(1e-9, 1e12);
 pub const OPTIONS: [Parameter; 3] = [
     Parameter::with_default("max_length", Kind::Integer(1, 20), Value::Integer(3)),
     Parameter::optional("max_gap", Kind::Reach),
     Parameter::optional("max_patterns", Kind::Integer(1, 10_000_000)),
 ];
 const PARAMETERS: [Parameter; 5] =
-    Parameter::join(&[&[EVENTS_PARAMETER, Parameter::required("min_support", SUPPORT)], &OPTIONS]);
+    Parameter::join(&[&[EVENTS_PARAMETER, Parameter::required("min_support", Kind::Support)], &OPTIONS]);
 
 pub static FIT: Function = Function {
     name: "pattern_fit",
@@ -112,7 +111,9 @@ fn spell(patterns: &Patterns, codes: &Vocabulary) -> Vec<String> {
     let mut spelled: Vec<String> = Vec::new();
     for &(Step { prefix, together, code }, _) in &patterns.steps {
         let start = prefix.map(|prefix| format!("{} {} ", spelled[prefix as usize], if together { '+' } else { '>' }));
-        spelled.push(start.unwrap_or_default() + codes.name(code));
+        let name = codes.name(code);
+        let is_ambiguous = name.starts_with('"') || name.split(' ').any(|word| word == ">" || word == "+");
+        spelled.push(start.unwrap_or_default() + &if is_ambiguous { format!("{name:?}") } else { name.to_owned() });
     }
     spelled
 }

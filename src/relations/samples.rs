@@ -39,8 +39,8 @@ impl SampleKey {
         if time(a).is_some() != time(b).is_some() {
             let (with, without) = if time(a).is_some() { (a, b) } else { (b, a) };
             fail!(
-                "`{with}` has index_time but `{without}` has not, so the join could read the future; cut the events \
-                 with observation_window, and keep index_time on both sides"
+                "`{with}` has index_time but `{without}` has not, so the join could read the future; give both \
+                 an index_time, which observation_window adds to events"
             );
         }
         Self::joining_loosely(arguments, a, b)

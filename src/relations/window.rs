@@ -33,7 +33,7 @@ impl Window {
             fail!("`gap` must be finite");
         }
         let length = read("length", arguments.optional("length").unwrap_or(Duration::Unbounded))?;
-        Ok(Self { length, gap, inclusive: arguments.flag("inclusive") })
+        Ok(Self { length, gap, inclusive: arguments.optional("inclusive").unwrap_or(false) })
     }
 
     /// In the ticks of `time_type`, which is from [`time_type`].
@@ -42,13 +42,6 @@ impl Window {
         let ends = months_before(time_type, ticks_in(time_type, index_times)?, self.gap.0)?;
         let starts = months_before(time_type, ends.clone(), self.length.0)?;
         clock.refuse_date_digits("index_time", ends.iter().copied())?;
-        let has_hour = |time: &i64| time % clock.ticks_a_unit() as i64 != 0;
-        if job.arguments.column_type("events", "time") == Some(&DataType::Date32)
-            && self.gap == (0, 0.0)
-            && ends.iter().any(has_hour)
-        {
-            job.notify("events are dates, so all those of an index time's own day count as earlier; cast index_time to DATE to leave them out");
-        }
         let ticks =
             |units: f64| if clock == Clock::Float { units } else { whole_if_close(units * clock.ticks_a_unit()) };
         let window = time::Window {
@@ -57,7 +50,12 @@ impl Window {
             gap: ticks(self.gap.1),
             inclusive: self.inclusive,
         };
-        Ok(starts.iter().zip(&ends).map(|(&start, &end)| window.times(start, end)).collect())
+        // An event with only a date may have been at any hour, so its day must be over by the window's end.
+        let has_dates =
+            matches!(job.arguments.column_type("events", "time"), Some(DataType::Date32 | DataType::Date64));
+        let step = if has_dates && !self.inclusive { clock.ticks_a_unit() as i64 } else { 1 };
+        let bounds = starts.iter().zip(&ends).map(|(&start, &end)| window.times(start, end).into_inner());
+        Ok(bounds.map(|(first, last)| first..=last.saturating_sub(last.saturating_add(1).rem_euclid(step))).collect())
     }
 }
 

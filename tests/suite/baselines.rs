@@ -56,6 +56,9 @@ fn a_gap_is_measured_from_any_occurrence_and_an_explosion_stops_with_advice() {
     let db = Db::new();
     db.table("e", "patient_id, time, code", "(1, 0, 'a'), (1, 10, 'a'), (1, 20, 'a'), (1, 21, 'b')");
     assert_eq!(db.text("SELECT pattern FROM pattern_list(pattern_fit(e, 1, max_gap => 1))"), "a | a > b | b");
+    db.run("INSERT INTO e VALUES (2, 0, 'a > b'), (2, 0, 'b')");
+    assert_eq!(db.text("SELECT pattern FROM pattern_list(pattern_fit(e, 1, 1))"), "\"a > b\" | a | b");
+    assert_eq!(db.text("SELECT pattern FROM pattern_list(pattern_fit(e, 1.0))"), "b");
     db.fails("SELECT * FROM pattern_fit(simulate_ehr(300), 1, 20)", "more than 100000 patterns; raise min_support");
 }
 

@@ -23,7 +23,7 @@ fn a_window_equals_its_definition_as_a_join() {
         db.run(&format!("CREATE OR REPLACE TABLE c AS SELECT patient_id, {index_time} AS index_time FROM ({cohort})"));
         let (sql_length, sql_gap) = in_sql.unwrap_or((length.into(), gap.into()));
         let point = if time == stamp { "CAST(index_time AS TIMESTAMP)" } else { "index_time" };
-        for (inclusive, before) in [(false, "<"), (true, "<=")] {
+        for (inclusive, before) in [(false, if time == date { "+ 1 <=" } else { "<" }), (true, "<=")] {
             let expected = db.text(&format!(
                 "SELECT e.patient_id, index_time, time, code, extra FROM e JOIN (SELECT DISTINCT * FROM c) c USING (patient_id)
                  WHERE time >= {point} - {sql_gap} - {sql_length} AND time {before} {point} - {sql_gap}"
@@ -145,8 +145,11 @@ fn windows_at_the_calendars_awkward_places() {
     assert_eq!(count("DATE '9999-12-31'", &["TIMESTAMP '2021-01-01'"], "NULL"), 0);
     assert_eq!(count("CAST(0.7 AS REAL)", &["0.7"], "NULL"), 0);
     assert_eq!(db.notices(), "");
-    assert_eq!(count("DATE '2021-01-01'", &["TIMESTAMP '2021-01-01 10:00:00'"], "5"), 1);
-    db.told("cast index_time to DATE");
+    // A date's events may have come after the index time, on the same day.
+    let morning = ["TIMESTAMP '2021-01-01 10:00:00'"];
+    assert_eq!(count("DATE '2021-01-01'", &morning, "5"), 0);
+    assert_eq!(count("DATE '2020-12-31'", &morning, "5"), 1);
+    assert_eq!(count("DATE '2021-01-01'", &morning, "5, inclusive => true"), 1);
 }
 
 #[test]

@@ -129,7 +129,7 @@ fn a_model_holds_its_window_and_refuses_what_it_cannot_honour() {
 }
 
 #[test]
-fn the_nightly_job_scores_in_a_new_process_and_the_recipes_run() {
+fn the_nightly_job_scores_in_a_new_process_and_the_studies_and_recipes_run() {
     let folder = workspace();
     let run = |name: &str, settings: &[&str]| {
         let script = repository().join("sql").join(name);
@@ -149,5 +149,51 @@ fn the_nightly_job_scores_in_a_new_process_and_the_recipes_run() {
     assert!(run("a_then_b.sql", &["--set", "a=dx:dyspnoea", "--set", "b=dx:oedema"]).lines().count() > 1);
     assert_eq!(run("similar_patients.sql", &["--set", "patient=7"]).lines().count(), 11);
     assert!(run("second_hospital.sql", &[]).contains("auc"));
-    assert_eq!(run("paper_hospitalisation.sql", &[]).matches('±').count(), 27);
+    for study in ["paper_heart_failure.sql", "paper_hospitalisation.sql"] {
+        assert_eq!(run(study, &[]).matches('±').count(), 27);
+    }
+}
+
+#[test]
+fn a_missing_covariate_is_its_mean_and_a_population_with_no_events_is_refused() {
+    let db = study(120);
+    db.run("UPDATE age SET weight = 60; INSERT INTO age SELECT patient_id, index_time, 'kg', 70 + 20 * CAST(label AS INT) + patient_id % 30 FROM cohort");
+    db.run("CREATE TABLE m AS SELECT * FROM risk_fit(events, cohort, 'counts', covariates => age)");
+    let score = |covariates: &str| {
+        db.number(&format!(
+            "SELECT max(score) FROM risk_predict(events, m, cohort, ({covariates})) WHERE patient_id = 5"
+        ))
+    };
+    let mean = db.number("SELECT avg(weight) FROM age WHERE feature = 'kg'");
+    let filled = score(&format!(
+        "SELECT * REPLACE (CASE WHEN patient_id = 5 AND feature = 'kg' THEN {mean} ELSE weight END AS weight) FROM age"
+    ));
+    assert!((score("SELECT * FROM age WHERE patient_id <> 5 OR feature <> 'kg'") - filled).abs() < 1e-9);
+    db.told("such as 'kg', and get its training mean: 2 of 240");
+    let strangers = "(SELECT patient_id + 1000 AS patient_id, time, code FROM events)";
+    db.fails(
+        &format!("SELECT * FROM risk_predict({strangers}, m, cohort, age)"),
+        "none of the 240 samples has a row of `events`",
+    );
+}
+
+#[test]
+fn options_and_later_index_times_do_not_bend_a_models_meaning() {
+    let db = study(120);
+    db.run("CREATE TABLE plain AS SELECT patient_id, bool_or(label) AS label FROM cohort GROUP BY 1");
+    db.run("CREATE TABLE m AS SELECT * FROM risk_fit(events, plain, 'guided', k => 3)");
+    let scores = |patients| db.text(&format!("SELECT patient_id, score FROM risk_predict(events, m, {patients})"));
+    assert_eq!(scores("(SELECT *, DATE '2025-01-01' AS index_time FROM plain)"), scores("plain"));
+
+    db.run("CREATE TABLE noise AS SELECT patient_id, DATE '2018-01-01' AS index_time, patient_id % 3 = 0 AS label FROM plain");
+    db.run("INSERT INTO events SELECT patient_id, index_time, 'outcome' FROM noise WHERE label");
+    let cut = "observation_window(events, noise, NULL, 0, true)";
+    for call in [
+        "events, noise, 'patterns', 3",
+        "events, noise, 'guided', 3, c => 1",
+        &format!("{cut}, noise, 'counts', 3, inclusive => false"),
+    ] {
+        let brier = db.number(&format!("SELECT brier_score(label, probability) FROM cross_validate({call})"));
+        assert!((0.2..0.24).contains(&brier), "{call}: {brier}");
+    }
 }

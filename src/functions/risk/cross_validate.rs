@@ -36,8 +36,12 @@ fn plan(arguments: &Arguments) -> Result<Vec<Field>> {
 fn assign(job: &Job, Labelled { input, labels }: &Labelled) -> Result<Vec<Option<i64>>> {
     let patients = &input.cohort.records.patients;
     let Some(given) = input.rows.column_by_name("fold") else {
+        let (count, everyone) = (job.arguments.count("folds"), input.cohort.records.patient_count());
+        if count > everyone {
+            fail!("`folds` is {count}, but there are only {everyone} labelled patients; lower it");
+        }
         let known: Vec<_> = labels.iter().copied().map(Some).collect();
-        let assigned = folds::assign(patients, &known, job.arguments.count("folds"), job.arguments.seed());
+        let assigned = folds::assign(patients, &known, count, job.arguments.seed());
         return Ok(assigned.into_iter().map(|fold| Some(fold as i64)).collect());
     };
     let given: Vec<_> = convert(given, &DataType::Int64)?.as_primitive::<Int64Type>().iter().collect();
@@ -65,9 +69,9 @@ fn test_fold(job: &Job, plan: &Plan, all: &Labelled, train: &[usize], test: &[us
     let test = |&settings| {
         let settings = tuner.tune(settings, job)?;
         let fit = risk::fit(&training, &labels, &settings, job)?;
-        let params = plan::describe(&settings).into_iter().map(|(name, value)| format!("{name}={value}"));
-        let c = (settings.method != risk::Method::Guided).then(|| format!("c={:.1e}", fit.c));
-        let params = params.chain(c).collect::<Vec<_>>().join(", ");
+        let params =
+            plan::describe(&settings, &fit).into_iter().map(|(name, value)| format!("{name}={}", value as f32));
+        let params = params.collect::<Vec<_>>().join(", ");
         Ok(Tested {
             method: settings.method.name(),
             params,

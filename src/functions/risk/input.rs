@@ -8,6 +8,7 @@ use phenosql_kernels::{Control, Rows};
 
 use crate::engine::{Arguments, Job, Result, fail};
 use crate::relations::clock::Clock;
+use crate::relations::coverage::require_some_match;
 use crate::relations::labels::Population;
 use crate::relations::samples::SampleKey;
 use crate::relations::vocabulary::Vocabulary;
@@ -57,6 +58,7 @@ impl Input {
         let rows = listed.map_or_else(|| all.samples.batch(), Ok)?;
         let window = match cut {
             Cut::Own(window) => window,
+            // The model has no window, but raw events are still cut short of any index time.
             Cut::None if arguments.column_type("events", "index_time").is_none() => {
                 Window { inclusive: false, ..Window::WHOLE }
             }
@@ -77,6 +79,7 @@ impl Input {
         let events: Rows<_> = (0..owners.len()).map(|sample| history(sample).iter().copied()).collect();
         job.release(size_of_val(all.rows.items()));
         if let bare @ 1.. = events.iter().filter(|own| own.is_empty()).count() {
+            require_some_match(job, "events", !all.samples.is_empty(), bare, events.len())?;
             job.notify(&format!("samples with no event in their window: {bare} of {}", events.len()));
         }
 
@@ -87,6 +90,7 @@ impl Input {
             records: records::new(events, patients, all.codes.len(), clock),
             // The last tick of an open window is short of its end by an amount that depends on the time type.
             ends: bounds
+                .filter(|_| cut != Cut::None)
                 .map(|all| all.iter().map(|own| own.end().saturating_add(i64::from(!window.inclusive))).collect()),
             covariates: values,
             covariate_count: covariates.len(),
@@ -112,7 +116,7 @@ fn read_covariates(
         all if all == found.len() => {
             fail!("no sample is in `covariates`; check that patient_id, and any index_time, match")
         }
-        some => job.notify(&format!("samples with no covariates, which count as zeros: {some} of {}", found.len())),
+        some => job.notify(&format!("samples with no covariates: {some} of {}", found.len())),
     }
     Ok((
         given.codes,

@@ -3,10 +3,11 @@
 //! | part | key | numbers |
 //! |---|---|---|
 //! | `covariate` | its name | the share of training samples that had it |
+//! | `usual` | a covariate that all had | its mean |
 //! | `score` | | the classifier's [terms](crate::relations::scorer) |
 //! | `fades`, `finer_graphs` | | the guided method's time scales |
 
-use phenosql_kernels::classifier::Loss;
+use phenosql_kernels::classifier::{Feature, Loss};
 use phenosql_kernels::graph::Ties;
 use phenosql_kernels::records::Scale;
 use phenosql_kernels::risk::{self, Method, Representation, Settings, Views};
@@ -16,7 +17,7 @@ use super::plan;
 use crate::engine::{Job, Result};
 use crate::functions::temporal_graph::ties;
 use crate::functions::{motif, pattern, signature};
-use crate::relations::model::{Model, damaged};
+use crate::relations::model::{Model, Row, damaged};
 use crate::relations::scorer::{self, Names};
 use crate::relations::vocabulary::Vocabulary;
 use crate::relations::window::Window;
@@ -49,7 +50,6 @@ pub fn table(cut: Cut, settings: &Settings, training: &Labelled, fit: &risk::Fit
                 "logistic"
             },
         ),
-        ("c", &fit.c),
         ("l1_ratio", &settings.classifier.l1_ratio),
         ("seed", &settings.classifier.seed),
         ("samples", &labels.len()),
@@ -62,7 +62,7 @@ pub fn table(cut: Cut, settings: &Settings, training: &Labelled, fit: &risk::Fit
         ("converged", &fit.converged),
         ("log_likelihood", &fit.log_likelihood),
     ]);
-    plan::describe(settings).iter().for_each(|(name, value)| table.describe(&[(name, value)]));
+    plan::describe(settings, fit).iter().for_each(|(name, value)| table.describe(&[(name, value)]));
     if settings.method.uses_graphs() {
         table.describe(&[("ties", &format!("{:?}", settings.scale.ties).to_lowercase())]);
     }
@@ -71,6 +71,7 @@ pub fn table(cut: Cut, settings: &Settings, training: &Labelled, fit: &risk::Fit
     for (name, uses) in covariates.names().zip(input.cohort.covariate_uses().into_iter().filter(|&uses| uses > 0)) {
         table.add("covariate", name, "", [uses as f64 / (labels.len() + 1) as f64]);
     }
+    fit.model.usual_covariates.iter().for_each(|own| table.add("usual", covariates.name(own.column), "", [own.value]));
     let names = Names { codes, covariates };
     scorer::write(&mut table, "score", &fit.model.scorer, names);
     match &fit.model.representation {
@@ -125,19 +126,28 @@ impl RiskModel {
         let (names, method) = (Names { codes: &codes, covariates: &covariates }, table.info::<String>("method")?);
         let method = Method::named(&method).ok_or_else(|| damaged("method"))?;
         let (representation, feature_names) = read_representation(job, &table, method, names)?;
+        let index = covariates.index();
+        let usual = |row: &Row| Some(Feature { column: *index.get(row.key.as_str())?, value: row.numbers[0] });
+        let usual_covariates =
+            table.part("usual", 1)?.iter().map(usual).collect::<Option<_>>().ok_or_else(|| damaged("usual"))?;
         let scale = if method.uses_graphs() {
             Scale { r: table.info("r")?, delta: table.info("delta")?, ties: ties(&table.info::<String>("ties")?) }
         } else {
             Scale { r: 1.0, delta: 0.0, ties: Ties::Split }
         };
         Ok(Self {
-            fitted: risk::Model { scale, representation, scorer: scorer::read(&table, "score", names)? },
+            fitted: risk::Model {
+                scale,
+                representation,
+                scorer: scorer::read(&table, "score", names)?,
+                usual_covariates,
+            },
             cut: read_cut(&table)?,
             prevalence: rows.iter().map(|row| row.numbers[0]).collect(),
             coverage: table.info("coverage")?,
             time: table.info("time")?,
             codes,
-            covariates,
+            covariates: covariates.clone(),
             feature_names,
         })
     }

@@ -1,7 +1,7 @@
 //! The arguments that `risk_fit` and `cross_validate` share.
 
 use phenosql_kernels::records::Scale;
-use phenosql_kernels::risk::{Grid, Method, Settings};
+use phenosql_kernels::risk::{Fit, Grid, Method, Settings};
 
 use super::input::{self, Cut};
 use crate::engine::{Arguments, Column, Duration, Kind, Others, Parameter, Result, Shape, Value, fail};
@@ -31,11 +31,11 @@ pub const OPTIONS: [Parameter; 27] = Parameter::join(&[
         COVARIATES,
         Parameter::optional("length", Kind::Reach),
         GAP,
-        INCLUSIVE,
+        Parameter { default: None, ..INCLUSIVE },
         Parameter::with_default("inner_folds", Kind::Integer(2, 100), Value::Integer(3)),
         Parameter::with_default("tune_samples", Kind::Integer(20, i64::MAX), Value::Integer(20_000)),
         TIES,
-        Parameter::optional("min_support", pattern::SUPPORT),
+        Parameter::optional("min_support", Kind::Support),
         Parameter::with_default("width", motif::WIDTH, Value::Integer(12)),
         Parameter::optional("bin", Kind::Scale),
         Parameter { default: Some(Value::Choice("logistic")), ..classifier::LOSS },
@@ -100,9 +100,11 @@ fn durations(arguments: &Arguments, clock: Clock, name: &str, usual_days: f64, i
 fn cut(arguments: &Arguments, clock: Clock) -> Result<Cut> {
     let (window, has_index) =
         (Window::new(arguments, clock)?, |relation| arguments.column_type(relation, "index_time").is_some());
-    let is_given = arguments.has("length") || window.gap != Window::WHOLE.gap;
+    let is_given = arguments.has("length") || arguments.has("inclusive") || window.gap != Window::WHOLE.gap;
     Ok(match (has_index("events"), has_index("labels"), is_given) {
-        (_, false, true) => fail!("`length` and `gap` are measured from an index_time, and `labels` has none"),
+        (_, false, true) => {
+            fail!("`length`, `gap` and `inclusive` are measured from an index_time, and `labels` has none")
+        }
         (_, false, false) => Cut::None,
         (true, true, false) => Cut::Beforehand,
         (_, true, _) => Cut::Own(window),
@@ -110,13 +112,15 @@ fn cut(arguments: &Arguments, clock: Clock) -> Result<Cut> {
 }
 
 /// The settings that a method has a use for.
-pub fn describe(settings: &Settings) -> Vec<(&'static str, f64)> {
+pub fn describe(settings: &Settings, fit: &Fit) -> Vec<(&'static str, f64)> {
     let Settings { method, scale, signatures, .. } = *settings;
     let all = [
         ("r", scale.r, method.uses_graphs()),
         ("delta", scale.delta, method.uses_graphs()),
         ("k", signatures.k as f64, method.uses_k()),
         ("lambda", signatures.lambda, method.uses_lambda()),
+        // Each of the guided method's views has its own.
+        ("c", fit.c, method != Method::Guided),
     ];
     all.into_iter().filter(|own| own.2).map(|(name, value, _)| (name, value)).collect()
 }

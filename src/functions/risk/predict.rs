@@ -88,6 +88,14 @@ fn read(job: &Job, model: &RiskModel) -> Result<(Input, Vec<usize>)> {
     let lengths = cohort.records.events.iter().map(<[_]>::len).collect();
     let cohort = cohort
         .translated((&input.codes.translate(&model.codes), model.codes.len()), (&covariates, model.covariates.len()));
+    let lacking: Vec<_> =
+        (0..count).filter_map(|sample| cohort.lacking(sample, &model.fitted.usual_covariates).next()).collect();
+    if let Some(first) = lacking.first() {
+        let (name, samples) = (model.covariates.name(first.column), lacking.len());
+        job.notify(&format!(
+            "samples that lack a covariate, such as '{name}', and get its training mean: {samples} of {count}"
+        ));
+    }
     Ok((Input { cohort, ..input }, lengths))
 }
 

@@ -39,13 +39,15 @@ pub struct Options {
     /// Tuned if `None`.
     pub c: Option<f64>,
     pub l1_ratio: f64,
+    /// Asks for held-out scores, even where the fit has no need of them.
+    pub hold_out: bool,
     pub seed: u64,
 }
 
 impl Options {
     /// Whether held-out scores are needed, to choose `c` or to calibrate the hinge.
     pub fn needs_folds(&self) -> bool {
-        self.c.is_none() || self.loss == Loss::Hinge
+        self.hold_out || self.c.is_none() || self.loss == Loss::Hinge
     }
 }
 
@@ -88,7 +90,7 @@ impl Fit {
 pub fn require_both_classes(mut labels: impl Iterator<Item = bool>) -> Result<()> {
     match labels.next() {
         Some(only) if labels.all(|label| label == only) => Err(Error::Invalid(format!(
-            "every label is {only}, and a classifier needs both classes; check the outcome's code"
+            "every label is {only}, and a classifier needs both classes; check the outcome's code, and that it is not just one patient's"
         ))),
         Some(_) => Ok(()),
         None => Err(Error::Invalid("no sample has a label, so there is nothing to fit".into())),
@@ -151,7 +153,7 @@ pub(crate) fn fit_ridge(
     control: &dyn Control,
 ) -> Result<(Linear, Vec<f64>)> {
     let design = Design::scaled(rows, columns);
-    let options = Options { loss: Loss::Logistic, c: Some(1.0), l1_ratio: 0.0, seed: 0 };
+    let options = Options { loss: Loss::Logistic, c: Some(1.0), l1_ratio: 0.0, hold_out: false, seed: 0 };
     let problem = Problem {
         weights: Some(weights),
         ..Problem::new(&design, labels, (0..labels.len()).collect(), &options, control)
@@ -170,7 +172,8 @@ pub(crate) fn fit_exactly(
     c: f64,
     control: &dyn Control,
 ) -> Result<Linear> {
-    let (design, options) = (Design::scaled(rows, columns), Options { loss, c: Some(c), l1_ratio: 0.0, seed: 0 });
+    let (design, options) =
+        (Design::scaled(rows, columns), Options { loss, c: Some(c), l1_ratio: 0.0, hold_out: false, seed: 0 });
     let problem = Problem::new(&design, labels, (0..labels.len()).collect(), &options, control);
     let mut solver = Solver::new(&problem);
     solver.solve(c, Effort::Final)?;
@@ -192,14 +195,14 @@ struct Outcome {
 /// Each `solve` starts from the last one's answer.
 enum Solver<'a> {
     Hinge(Box<hinge::Solver<'a>>),
-    Logistic(logistic::Solver<'a>),
+    Logistic(Box<logistic::Solver<'a>>),
 }
 
 impl<'a> Solver<'a> {
     fn new(problem: &'a Problem) -> Self {
         match problem.options.loss {
             Loss::Hinge => Self::Hinge(Box::new(hinge::Solver::new(problem))),
-            Loss::Logistic => Self::Logistic(logistic::Solver::new(problem)),
+            Loss::Logistic => Self::Logistic(Box::new(logistic::Solver::new(problem))),
         }
     }
 

@@ -39,7 +39,7 @@ pub fn cross_validate(whole: &Problem, patients: &[u32]) -> Result<Option<Valida
 
     let mut best = (f64::INFINITY, None);
     let (mut stale, mut spread) = (0, 0.0);
-    for c in options.c.map_or_else(|| grid(labels.len()), |c| vec![c]) {
+    for c in options.c.map_or_else(|| grid(whole), |c| vec![c]) {
         let scores = (&mut solvers, &problems, &held_out).into_par_iter().map(|(solver, problem, test)| {
             // The same c × samples keeps a fold's weights the size of the final model's.
             solver.solve(c * labels.len() as f64 / problem.samples.len() as f64, Effort::Trial)?;
@@ -67,8 +67,9 @@ pub fn cross_validate(whole: &Problem, patients: &[u32]) -> Result<Option<Valida
     Ok(best.1)
 }
 
-/// Half-decades, from about `1 / samples` to 100.
-fn grid(samples: usize) -> Vec<f64> {
-    let lowest = (-2.0 * (samples as f64).log10()).floor() as i32;
+/// Half-decades up to 100, from about `1 / samples`, or lower where a sample has many features to add up.
+fn grid(problem: &Problem) -> Vec<f64> {
+    let squares: f64 = problem.design.rows.items().iter().map(|cell| f64::from(cell.value).powi(2)).sum();
+    let lowest = (-2.0 * (squares / 10.0).clamp(problem.samples.len() as f64, 1e15).log10()).floor() as i32;
     (lowest..=4).map(|step| 10f64.powf(f64::from(step) / 2.0)).collect()
 }

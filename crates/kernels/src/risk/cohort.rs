@@ -52,6 +52,30 @@ impl Cohort {
         self.translated((&codes.0, codes.1), (&covariates.0, covariates.1))
     }
 
+    /// The mean of each covariate that is in every sample.
+    pub(super) fn usual_covariates(&self) -> Vec<Feature> {
+        let (samples, mut sums) = (self.covariates.len(), vec![(0, 0.0); self.covariate_count]);
+        for own in self.covariates.items() {
+            let (count, sum) = &mut sums[own.column as usize];
+            (*count, *sum) = (*count + 1, *sum + own.value);
+        }
+        let in_all = (0..).zip(sums).filter(|&(_, (count, _))| count == samples);
+        in_all.map(|(column, (_, sum))| Feature { column, value: sum / samples as f64 }).collect()
+    }
+
+    /// Those of `usual` that a sample lacks.
+    pub fn lacking<'a>(&'a self, sample: usize, usual: &'a [Feature]) -> impl Iterator<Item = Feature> {
+        let lacks = move |wanted: &Feature| {
+            self.covariates[sample].binary_search_by_key(&{ wanted.column }, |own| own.column).is_err()
+        };
+        usual.iter().copied().filter(lacks)
+    }
+
+    pub(super) fn completed(&self, usual: &[Feature]) -> Self {
+        let row = |sample| self.covariates[sample].iter().copied().chain(self.lacking(sample, usual));
+        Self { covariates: (0..self.covariates.len()).map(row).collect(), ..self.clone() }
+    }
+
     /// For each covariate, the number of samples in which it is not zero.
     pub fn covariate_uses(&self) -> Vec<u64> {
         let mut uses = vec![0; self.covariate_count];

@@ -20,7 +20,7 @@ const BLEND_RIDGE: f64 = 10.0;
 
 pub(super) fn learn(cohort: &Cohort, labels: &[bool], settings: &Settings, control: &dyn Control) -> Result<Learned> {
     let (records, views) = (&cohort.records, choose_views(cohort, settings));
-    let options = Options { loss: Loss::Logistic, ..settings.classifier };
+    let options = Options { loss: Loss::Logistic, hold_out: true, ..settings.classifier };
     let (covariates, whole_record) = (describe::covariates(cohort), describe::whole_record(cohort));
     let rarity = records
         .code_patients()
@@ -89,7 +89,7 @@ fn blend(
     control: &dyn Control,
 ) -> Result<(terms::Fit, Vec<f64>)> {
     let scores: Vec<_> = views.iter().map(|view| view.report.honest_scores()).collect();
-    let options = Options { loss: Loss::Logistic, c: Some(1.0 / BLEND_RIDGE), l1_ratio: 0.0, seed: 0 };
+    let options = Options { loss: Loss::Logistic, c: Some(1.0 / BLEND_RIDGE), l1_ratio: 0.0, hold_out: false, seed: 0 };
     let mut kept: Vec<_> = (0..views.len()).filter(|&view| mean_and_spread(scores[view]).1 > 1e-9).collect();
     loop {
         let row = |sample: usize| {
@@ -132,7 +132,7 @@ pub fn guide_graphs(
     let edges = common_edge_terms(graphs, patients, codes, limits, 0, control)?;
     let labelled: Vec<_> = (0..labels.len()).filter(|&sample| labels[sample].is_some()).collect();
     let known: Vec<_> = labels.iter().copied().flatten().collect();
-    let options = Options { loss: Loss::Logistic, c: None, l1_ratio: 0.0, seed };
+    let options = Options { loss: Loss::Logistic, c: None, l1_ratio: 0.0, hold_out: false, seed };
     let fit = Scorer::fit(
         &[&edges.select(&labelled)],
         &known,

@@ -92,7 +92,7 @@ pub(super) fn fit(all: &Cohort, labels: &[bool], settings: &Settings, control: &
     };
     let terms::Fit { scorer, report } = head;
     Ok(Fit {
-        model: Model { scale: settings.scale, representation, scorer },
+        model: Model { scale: settings.scale, representation, scorer, usual_covariates: cohort.usual_covariates() },
         known_codes,
         known_covariates,
         c: report.c,

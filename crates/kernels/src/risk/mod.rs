@@ -6,7 +6,7 @@ mod guided;
 mod learn;
 mod tuning;
 
-use crate::classifier::{self, Calibration};
+use crate::classifier::{self, Calibration, Feature};
 use crate::records::Scale;
 use crate::terms::{Scorer, Term};
 use crate::{Control, Result, Scope, folds, motifs, patterns, signature};
@@ -34,6 +34,8 @@ pub struct Model {
     pub scale: Scale,
     pub representation: Representation,
     pub scorer: Scorer,
+    /// The mean of each covariate that every training sample had. It stands in for a missing one, as zero would not.
+    pub usual_covariates: Vec<Feature>,
 }
 
 pub struct Fit {
@@ -53,6 +55,7 @@ impl Model {
     /// Each sample's terms, with what each adds to the intercept.
     pub fn explain(&self, cohort: &Cohort, control: &dyn Control) -> Result<Vec<Vec<(Term, f64)>>> {
         let control = &Scope::new(control);
+        let cohort = &cohort.completed(&self.usual_covariates);
         let described = self.representation.describe(cohort, self.scale, &self.scorer, control)?;
         Ok(described.iter().map(|row| self.scorer.contributions(row).collect()).collect())
     }
