@@ -2,6 +2,7 @@
 
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
+use phenosql_kernels::classifier::Feature;
 use phenosql_kernels::graph::Event;
 use phenosql_kernels::risk::Cohort;
 use phenosql_kernels::{Control, Rows};
@@ -75,6 +76,7 @@ impl Input {
             let from_start = &events[events.partition_point(|event| event.time < *times.start())..];
             &from_start[..from_start.partition_point(|event| event.time <= *times.end())]
         };
+        // The cohort, and the copies that a fit selects, renumbers and builds graphs from.
         job.reserve(4 * (0..owners.len()).map(|sample| size_of_val(history(sample))).sum::<usize>())?;
         let events: Rows<_> = (0..owners.len()).map(|sample| history(sample).iter().copied()).collect();
         job.release(size_of_val(all.rows.items()));
@@ -88,7 +90,7 @@ impl Input {
             (Clock::of_checked(&time_type), SampleKey::of(&rows.schema())?.group(&rows)?.0.patients);
         let cohort = Cohort {
             records: records::new(events, patients, all.codes.len(), clock),
-            // The last tick of an open window is short of its end by an amount that depends on the time type.
+            // An open window ends one tick after its last time, whatever the size of a tick.
             ends: bounds
                 .filter(|_| cut != Cut::None)
                 .map(|all| all.iter().map(|own| own.end().saturating_add(i64::from(!window.inclusive))).collect()),
@@ -100,11 +102,7 @@ impl Input {
     }
 }
 
-fn read_covariates(
-    job: &Job,
-    samples: &str,
-    rows: &RecordBatch,
-) -> Result<(Vocabulary, Rows<phenosql_kernels::classifier::Feature>)> {
+fn read_covariates(job: &Job, samples: &str, rows: &RecordBatch) -> Result<(Vocabulary, Rows<Feature>)> {
     let Some(input) = job.optional_input("covariates") else {
         return Ok((Vocabulary::default(), (0..rows.num_rows()).map(|_| []).collect()));
     };
