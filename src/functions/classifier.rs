@@ -185,7 +185,7 @@ fn predict(job: &Job) -> Result<()> {
         None => given.rows.iter().collect(),
     };
     if let bare @ 1.. = rows.iter().filter(|row| row.is_empty()).count() {
-        require_some_match(job, "features", !given.samples.is_empty(), bare, rows.len())?;
+        require_some_match(job, "features", bare, rows.len())?;
         job.notify(&format!("samples with no features, scored by the intercept alone: {bare} of {}", rows.len()));
     }
     check_coverage(job, &model, &given.codes, &rows)?;

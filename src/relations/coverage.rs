@@ -62,15 +62,14 @@ pub fn require_usual_features(
     Ok(())
 }
 
-/// A few samples may well have nothing on record. If a whole population has, its ids or dates do not fit the input.
-pub fn require_some_match(job: &Job, relation: &str, has_rows: bool, bare: usize, samples: usize) -> Result<()> {
-    if has_rows
-        && bare == samples
+/// A few samples may well have nothing on record. If a whole population has, the input is empty or does not fit it.
+pub fn require_some_match(job: &Job, relation: &str, bare: usize, samples: usize) -> Result<()> {
+    if bare == samples
         && samples >= 20
         && job.arguments.optional::<f64>("min_coverage").is_some_and(|ratio| ratio > 0.0)
     {
         fail!(
-            "none of the {samples} samples has a row of `{relation}`; check that patient_id and index_time fit it, or set min_coverage => 0"
+            "none of the {samples} samples has a row of `{relation}`; check that it has rows and that patient_id and index_time fit it, or set min_coverage => 0"
         );
     }
     Ok(())

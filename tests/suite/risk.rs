@@ -175,6 +175,15 @@ fn a_missing_covariate_is_its_mean_and_a_population_with_no_events_is_refused() 
         &format!("SELECT * FROM risk_predict({strangers}, m, cohort, age)"),
         "none of the 240 samples has a row of `events`",
     );
+    db.fails(
+        "SELECT * FROM risk_predict((SELECT * FROM events WHERE false), m, cohort, age)",
+        "none of the 240 samples has a row of `events`",
+    );
+    db.run("CREATE TABLE by_age AS SELECT * FROM classifier_fit(age, cohort)");
+    db.fails(
+        "SELECT * FROM classifier_predict((SELECT * FROM age WHERE false), by_age, cohort)",
+        "none of the 240 samples has a row of `features`",
+    );
 }
 
 #[test]

@@ -81,7 +81,7 @@ impl Input {
         let events: Rows<_> = (0..owners.len()).map(|sample| history(sample).iter().copied()).collect();
         job.release(size_of_val(all.rows.items()));
         if let bare @ 1.. = events.iter().filter(|own| own.is_empty()).count() {
-            require_some_match(job, "events", !all.samples.is_empty(), bare, events.len())?;
+            require_some_match(job, "events", bare, events.len())?;
             job.notify(&format!("samples with no event in their window: {bare} of {}", events.len()));
         }
 
