@@ -11,6 +11,9 @@ SELECT patient_id, DATE '2017-01-01' AS index_time,
             WHEN max(time) >= DATE '2018-01-01' THEN false END AS label
 FROM events GROUP BY patient_id
 HAVING min(time) < DATE '2017-01-01' AND NOT bool_or(code = 'dx:heart_failure' AND time < DATE '2017-01-01');
+SELECT count(*) FILTER (WHERE label) AS cases, count(*) FILTER (WHERE NOT label) AS controls,
+       count(*) - count(label) AS unlabelled
+FROM cohort;
 
 COPY (SELECT * FROM risk_fit(events, cohort, 'guided', length => 360)) TO 'out/risk.parquet';
 SELECT * FROM model_info('out/risk.parquet');

@@ -11,10 +11,13 @@
 //! # }
 //! ```
 
+#[doc(hidden)]
+pub mod cli;
 mod engine;
 mod functions;
 mod relations;
 mod sources;
+mod storage;
 
 use std::sync::Arc;
 
@@ -30,7 +33,8 @@ pub fn register(context: &SessionContext) {
     engine::install(context, &functions::ALL, engine::Copies::AsTheyAre);
 }
 
-/// A context with the functions, in which a `COPY` that fails leaves the previous output as it was.
+/// A context with the functions, in which a `COPY` that fails leaves the previous output as it was, and an external
+/// CSV table keeps its codes as they are written.
 pub fn session() -> SessionContext {
     session_with(SessionConfig::new(), Arc::default())
 }
@@ -39,6 +43,7 @@ pub fn session() -> SessionContext {
 pub fn session_with(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionContext {
     let context = SessionContext::new_with_config_rt(config.with_information_schema(true), runtime);
     engine::install(&context, &functions::ALL, engine::Copies::Staged);
+    context.state_ref().write().table_factories_mut().insert("CSV".into(), Arc::new(sources::csv::ExternalTables));
     context
 }
 

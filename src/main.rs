@@ -1,20 +1,10 @@
 //! The `phenosql` command.
 
-mod cli;
-
 use std::process::ExitCode;
-
-use clap::Parser;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match cli::run(&cli::Options::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            cli::tell("error", &format!("{error:#}"));
-            ExitCode::FAILURE
-        }
-    }
+    phenosql::cli::main(std::env::args_os()).into()
 }

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Parser, Subcommand};
-use phenosql::datafusion::prelude::SessionContext;
+use datafusion::prelude::SessionContext;
 
 use super::output::Format;
 
 /// Temporal studies of health records in SQL.
 ///
-/// Results go to standard output. Notices and errors go to standard error.
+/// Results go to standard output. Notices and errors go to standard error. The exit code is 2 for a bad script, 3 for
+/// bad data, 4 when memory or disk runs out, and 1 for any other failure.
 #[derive(Parser)]
 #[command(
     version,
@@ -41,6 +42,14 @@ pub struct Options {
     #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
     pub memory_limit: Option<usize>,
 
+    /// Plan every statement, and report the first fault, without running or writing anything
+    #[arg(long, global = true)]
+    pub check: bool,
+
+    /// Keep a JSON record of the run in this file: versions, settings, counts of rows and times
+    #[arg(long, global = true, value_name = "FILE", conflicts_with = "check")]
+    pub record: Option<PathBuf>,
+
     /// Print no notices
     #[arg(short, long, global = true)]
     pub quiet: bool,
@@ -54,7 +63,7 @@ pub enum Job {
 
 fn variable(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
-    if name.is_empty() || !name.chars().all(super::script::is_name_part) {
+    if name.is_empty() || !name.chars().all(super::variables::is_name_part) {
         return Err("a name has only letters, digits and underscores".into());
     }
     Ok((name.to_owned(), value.to_owned()))

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::csv;
+use arrow::datatypes::SchemaRef;
 use arrow::json::writer::{JsonArray, WriterBuilder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches_with_options;
 use clap::ValueEnum;
-use futures::TryStreamExt;
-use phenosql::datafusion::error::Result;
-use phenosql::datafusion::execution::SendableRecordBatchStream;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SendableRecordBatchStream;
+use futures::{Stream, TryStreamExt};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
@@ -21,9 +22,23 @@ pub enum Format {
     Json,
 }
 
+/// Returns how many rows there were, unless the reader went away. That is no failure: the statements to come may still
+/// have files to write.
+pub async fn print(batches: SendableRecordBatchStream, format: Format) -> Result<Option<usize>> {
+    let (schema, mut rows) = (batches.schema(), 0);
+    match write(batches.inspect_ok(|batch| rows += batch.num_rows()), schema, format).await {
+        Err(DataFusionError::IoError(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(None),
+        written => written.map(|()| Some(rows)),
+    }
+}
+
 /// CSV and JSON are written as they come. Nothing is written until the first rows are there.
-pub async fn print(mut batches: SendableRecordBatchStream, format: Format) -> Result<()> {
-    let first = batches.try_next().await?.unwrap_or_else(|| RecordBatch::new_empty(batches.schema()));
+async fn write(
+    mut batches: impl Stream<Item = Result<RecordBatch>> + Unpin,
+    schema: SchemaRef,
+    format: Format,
+) -> Result<()> {
+    let first = batches.try_next().await?.unwrap_or_else(|| RecordBatch::new_empty(schema));
     match format {
         Format::Table => {
             let all = [vec![first], batches.try_collect().await?].concat();

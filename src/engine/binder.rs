@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::call::Call;
-use super::lookup::{self, Source};
+use super::lookup;
 use super::{Arguments, Function, Kind, Parameter, Result, fail};
 
 pub fn bind(
@@ -18,7 +18,7 @@ pub fn bind(
     given: Vec<FunctionArg>,
     context: &mut dyn RelationPlannerContext,
 ) -> Result<Call> {
-    let (mut constants, mut inputs) = (Arguments::default(), Vec::new());
+    let (mut constants, mut relations) = (Arguments::default(), Vec::new());
     for (parameter, argument) in function.parameters.iter().zip(arrange(function, given)?) {
         let is_null = matches!(&argument, Some(ast::Expr::Value(value)) if value.value == ast::Value::Null);
         match (argument, parameter.kind.shape()) {
@@ -27,12 +27,14 @@ pub fn bind(
             }
             (None, _) => parameter.bind(None, &mut constants)?,
             (Some(_), Some(_)) if is_null && !parameter.required => {}
-            (Some(argument), Some(shape)) => {
-                inputs.push((parameter.name, shape.select(parameter.name, relation(parameter, argument, context)?)?));
-            }
+            (Some(argument), Some(shape)) => relations.push((parameter, shape, argument)),
             (Some(argument), None) => parameter.bind(Some(&constant(parameter, argument, context)?), &mut constants)?,
         }
     }
+    let inputs = relations.into_iter().map(|(parameter, shape, argument)| {
+        Ok((parameter.name, shape.select(parameter.name, relation(parameter, argument, &constants, context)?)?))
+    });
+    let inputs = inputs.collect::<Result<_>>()?;
     Call::new(function, constants, inputs, None)
 }
 
@@ -104,11 +106,12 @@ fn constant(
 fn relation(
     parameter: &Parameter,
     argument: ast::Expr,
+    constants: &Arguments,
     context: &mut dyn RelationPlannerContext,
 ) -> Result<LogicalPlan> {
     let takes_tables = matches!(parameter.kind, Kind::Relation(_));
     let factor = match argument {
-        ast::Expr::Nested(inner) => return relation(parameter, *inner, context),
+        ast::Expr::Nested(inner) => return relation(parameter, *inner, constants, context),
         ast::Expr::Identifier(name) if takes_tables => return named(vec![name].into(), context),
         ast::Expr::CompoundIdentifier(parts) if takes_tables => return named(parts.into(), context),
         ast::Expr::Subquery(subquery) if takes_tables => {
@@ -122,7 +125,8 @@ fn relation(
             let Some(path) = value.try_as_str().flatten() else {
                 fail!("`{}` must be {}, not {value}", parameter.name, parameter.kind)
             };
-            return lookup::scan(if takes_tables { Source::Path } else { Source::Meds }, path, context);
+            let open = if let Kind::Path(_, open) = parameter.kind { open } else { lookup::ANY_FILES };
+            return lookup::files(open, path, constants, context);
         }
     };
     Ok(context.plan(factor)?)
@@ -132,7 +136,7 @@ fn relation(
 /// CTE, or a table used elsewhere in the query, is looked up now.
 fn named(name: ObjectName, context: &mut dyn RelationPlannerContext) -> Result<LogicalPlan> {
     let reference = context.object_name_to_table_reference(name.clone())?;
-    context.plan(table(name, None)).or_else(|_| lookup::scan(Source::Table, &reference.to_quoted_string(), context))
+    context.plan(table(name, None)).or_else(|_| lookup::table(reference, context))
 }
 
 fn table(name: ObjectName, args: Option<TableFunctionArgs>) -> TableFactor {

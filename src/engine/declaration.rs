@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field};
 use datafusion::common::ScalarValue;
 
 use super::notices::alternatives;
-use super::{Arguments, Duration, Job, Result, Shape, Value, fail};
+use super::{Arguments, Duration, Job, Opener, Result, Shape, Value, fail};
 
 pub struct Function {
     pub name: &'static str,
@@ -40,8 +40,8 @@ pub struct Parameter {
 #[derive(Clone, Copy)]
 pub enum Kind {
     Relation(&'static Shape),
-    /// A relation that is given as the folder of a MEDS data set.
-    MedsFolder(&'static Shape),
+    /// A relation that is given as a path, and opened in a way of the function's own.
+    Path(&'static Shape, Opener),
     /// A duration of zero or more.
     Span,
     /// A duration above zero.
@@ -139,14 +139,14 @@ impl Parameter {
 impl Kind {
     pub fn shape(self) -> Option<&'static Shape> {
         match self {
-            Self::Relation(shape) | Self::MedsFolder(shape) => Some(shape),
+            Self::Relation(shape) | Self::Path(shape, _) => Some(shape),
             _ => None,
         }
     }
 
     fn read(self, given: &ScalarValue) -> Option<Value> {
         match self {
-            Self::Relation(_) | Self::MedsFolder(_) | Self::Text | Self::Time => None,
+            Self::Relation(_) | Self::Path(..) | Self::Text | Self::Time => None,
             Self::Reach if given.is_null() => Some(Value::Duration(Duration::Unbounded)),
             Self::Span | Self::Reach => Duration::read(given).map(Value::Duration),
             Self::Scale => Duration::read(given).filter(|duration| !duration.is_zero()).map(Value::Duration),
@@ -176,7 +176,7 @@ impl fmt::Display for Kind {
         const DURATION: &str = "a duration (days, an INTERVAL, or the unit of a numeric time)";
         match self {
             Self::Relation(_) => f.write_str("a table, a (query), a table function or a 'path'"),
-            Self::MedsFolder(_) => f.write_str("the 'path' of a MEDS folder"),
+            Self::Path(..) => f.write_str("a 'path'"),
             Self::Span => write!(f, "{DURATION} of 0 or more"),
             Self::Scale => write!(f, "{DURATION} above 0"),
             Self::Reach => write!(f, "{DURATION} of 0 or more, or NULL for no bound"),

@@ -4,6 +4,7 @@
 //! and it keeps no state that a second execution could trip on.
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -18,6 +19,7 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 
 use super::copy::Staging;
+use super::failure::{OUR_FAULT, panic_message};
 use super::{Arguments, Function, Job};
 
 #[derive(Clone, Debug)]
@@ -67,7 +69,7 @@ impl DisplayAs for FunctionExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.work {
             Work::Function(function, arguments) => write!(f, "{}({arguments})", function.name),
-            Work::Publish(staging) => write!(f, "COPY TO {}", staging.target.display()),
+            Work::Publish(staging) => write!(f, "COPY TO {}", staging.name),
         }
     }
 }
@@ -113,7 +115,10 @@ impl ExecutionPlan for FunctionExec {
         stream.spawn_blocking(move || {
             // A job blocks on its inputs. If it shared a pool with the functions among them, they could deadlock.
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-            pool.map_err(|error| DataFusionError::External(error.into()))?.install(|| job.run())
+            let pool = pool.map_err(|error| DataFusionError::External(error.into()))?;
+            catch_unwind(AssertUnwindSafe(|| pool.install(|| job.run()))).unwrap_or_else(|panic| {
+                Err(DataFusionError::External(format!("{OUR_FAULT}: {}", panic_message(&*panic)).into()))
+            })
         });
         Ok(stream.build())
     }

@@ -1,5 +1,7 @@
 //! Errors, before they are given the name of the function that met them.
 
+use std::any::Any;
+
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 
@@ -7,6 +9,8 @@ use datafusion::error::DataFusionError;
 pub enum Failure {
     /// The function's own complaint.
     Invalid(String),
+    /// A fault in a file, even if it is found while planning.
+    BadData(String),
     OutOfMemory(String),
     /// From an input or from DataFusion, and passed on as it is.
     Upstream(DataFusionError),
@@ -34,6 +38,7 @@ impl Failure {
     fn named(self, function: &str, phase: fn(String) -> DataFusionError) -> DataFusionError {
         match self {
             Self::Invalid(message) => phase(format!("{function}: {message}")),
+            Self::BadData(message) => DataFusionError::Execution(format!("{function}: {message}")),
             Self::OutOfMemory(message) => DataFusionError::ResourcesExhausted(format!("{function}: {message}")),
             Self::Upstream(error) => error,
         }
@@ -59,4 +64,12 @@ impl From<phenosql_kernels::Error> for Failure {
             other => Self::Invalid(other.to_string()),
         }
     }
+}
+
+pub const OUR_FAULT: &str = "this is a fault in phenosql; please report it";
+/// The Parquet library trusts the lengths in a file, and panics on some that are wrong.
+pub const DAMAGED_FILE: &str = "a Parquet file seems to be damaged";
+
+pub fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied()).unwrap_or_default()
 }

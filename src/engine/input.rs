@@ -1,5 +1,6 @@
 //! Reading a relation argument. An input can be read once, so each way of reading consumes it.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -7,15 +8,17 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::JoinSet;
 use datafusion::error::DataFusionError;
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream, execute_stream_partitioned};
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use phenosql_kernels::Control;
 
 use super::exec::{FunctionExec, Work};
+use super::failure::{DAMAGED_FILE, panic_message};
 use super::notices::{alternatives, plural};
-use super::{Function, Job, Result, job};
+use super::{Function, Job, Result, fail, job};
 
 pub struct Input<'a> {
     pub name: &'static str,
@@ -33,14 +36,16 @@ impl Input<'_> {
         self,
         step: impl Fn(&mut State, RecordBatch) -> Result<usize> + Send + Sync + 'static,
     ) -> Result<Vec<State>> {
-        let step = Arc::new(step);
+        let (step, name) = (Arc::new(step), self.name);
         self.job.wait(async {
             let mut tasks = JoinSet::new();
             for mut stream in execute_stream_partitioned(Arc::clone(self.plan), Arc::clone(&self.job.context))? {
                 let (step, memory) = (Arc::clone(&step), Arc::clone(&self.job.memory));
+                let rows = self.job.counter("input_rows");
                 tasks.spawn(async move {
                     let mut state = State::default();
-                    while let Some(batch) = stream.try_next().await? {
+                    while let Some(batch) = next_batch(&mut stream, name).await? {
+                        rows.add(batch.num_rows());
                         job::reserve(&memory, step(&mut state, batch)?)?;
                         tokio::task::consume_budget().await;
                     }
@@ -57,9 +62,10 @@ impl Input<'_> {
 
     pub fn for_each(self, mut visit: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let start = async { Ok(execute_stream(Arc::clone(self.plan), Arc::clone(&self.job.context))?) };
-        let mut stream = self.job.wait(start)?;
-        while let Some(batch) = self.job.wait(async { Ok(stream.try_next().await?) })? {
+        let (mut stream, rows) = (self.job.wait(start)?, self.job.counter("input_rows"));
+        while let Some(batch) = self.job.wait(next_batch(&mut stream, self.name))? {
             self.job.checkpoint()?;
+            rows.add(batch.num_rows());
             visit(batch)?;
         }
         Ok(())
@@ -92,6 +98,13 @@ impl Input<'_> {
         let source = self.job.on_behalf_of(exec)?;
         source.count("fused_with_parent", 1);
         Ok(Some(source.perform(work)?))
+    }
+}
+
+async fn next_batch(stream: &mut SendableRecordBatchStream, relation: &str) -> Result<Option<RecordBatch>> {
+    match AssertUnwindSafe(stream.try_next()).catch_unwind().await {
+        Ok(batch) => Ok(batch?),
+        Err(panic) => fail!("cannot read `{relation}`: {DAMAGED_FILE} ({})", panic_message(&*panic)),
     }
 }
 

@@ -10,7 +10,9 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, RecordOutput};
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder, RecordOutput,
+};
 use phenosql_kernels::{Control, Error};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
@@ -118,7 +120,11 @@ impl Job {
 
     /// Adds to a figure that `EXPLAIN ANALYZE` shows.
     pub fn count(&self, metric: &'static str, count: usize) {
-        MetricBuilder::new(&self.metrics).counter(metric, 0).add(count);
+        self.counter(metric).add(count);
+    }
+
+    pub(super) fn counter(&self, metric: &'static str) -> Count {
+        MetricBuilder::new(&self.metrics).counter(metric, 0)
     }
 
     /// Waits for `future`, unless the query is dropped first.

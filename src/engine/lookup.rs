@@ -1,41 +1,67 @@
 //! Finds tables and files while a query is planned.
 //!
-//! A relation planner cannot see the session, but a table function that it calls can. This is that function.
+//! A relation planner cannot see the session, but a table function that it calls can. Ours hands the session back.
 
-use std::sync::Arc;
+use std::any::Any;
+use std::sync::{Arc, LazyLock};
 
+use arrow::datatypes::{Schema, SchemaRef};
+use async_trait::async_trait;
 use datafusion::catalog::{Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
-use datafusion::common::{TableReference, plan_err};
+use datafusion::common::{TableReference, plan_datafusion_err, plan_err};
+use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::DataFusionError;
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::RelationPlannerContext;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use futures::future::BoxFuture;
+use tokio::runtime::{Builder, Runtime};
 
-use super::{Failure, Result};
-use crate::sources;
+use super::{Arguments, Failure, Result, fail};
 
 pub const NAME: &str = "__phenosql_lookup";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Source {
-    Table,
-    Path,
-    Meds,
-}
+pub type Opening<'a> = BoxFuture<'a, Result<Arc<dyn TableProvider>>>;
+/// Opens a path, with a call's other arguments.
+pub type Opener = for<'a> fn(&'a dyn Session, &'a str, &'a Arguments) -> Opening<'a>;
 
-impl Source {
-    fn tag(self) -> Expr {
-        lit(self as u8)
-    }
-}
+pub const ANY_FILES: Opener = |session, path, _| Box::pin(async { Ok(crate::sources::open(session, path).await?) });
 
-pub fn scan(source: Source, name: &str, context: &dyn RelationPlannerContext) -> Result<LogicalPlan> {
-    let found = context.context_provider().get_table_function_source(NAME, vec![source.tag(), lit(name)]);
-    let table = found.map_err(|error| match error {
-        DataFusionError::Plan(message) => Failure::Invalid(message),
-        other => Failure::Invalid(format!("cannot read '{name}': {}", other.strip_backtrace())),
+pub fn files(open: Opener, path: &str, with: &Arguments, context: &dyn RelationPlannerContext) -> Result<LogicalPlan> {
+    let session = session(context)?;
+    let table = wait_for(open(&session, path, with)).map_err(|failure| match failure {
+        Failure::Upstream(DataFusionError::Plan(message)) => Failure::Invalid(message),
+        Failure::Upstream(DataFusionError::Execution(message)) => Failure::BadData(message),
+        other => other,
     })?;
-    let reference = if source == Source::Table { TableReference::parse_str(name) } else { TableReference::bare(name) };
-    Ok(LogicalPlanBuilder::scan(reference, table, None)?.build()?)
+    Ok(LogicalPlanBuilder::scan(TableReference::bare(path), provider_as_source(table), None)?.build()?)
+}
+
+pub fn table(name: TableReference, context: &dyn RelationPlannerContext) -> Result<LogicalPlan> {
+    let found = match session(context)?.schema_for_ref(name.clone()) {
+        Ok(schema) => wait_for(schema.table(name.table()))?,
+        Err(_) => None,
+    };
+    let Some(table) = found else { fail!("table {name} not found; a path goes in single quotes") };
+    Ok(LogicalPlanBuilder::scan(name, provider_as_source(table), None)?.build()?)
+}
+
+fn session(context: &dyn RelationPlannerContext) -> Result<SessionState> {
+    let carrier: Arc<dyn Any> =
+        source_as_provider(&context.context_provider().get_table_function_source(NAME, vec![])?)?;
+    let Some(Carrier(state)) = carrier.downcast_ref() else { fail!("{NAME} has been replaced") };
+    Ok(state.clone())
+}
+
+/// Planning is synchronous, and may be on a runtime's only thread. The runtime here outlives the call, as the
+/// connections that it opens to an object store do.
+fn wait_for<T: Send>(future: impl Future<Output = T> + Send) -> T {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a thread can be started")
+    });
+    std::thread::scope(|scope| scope.spawn(|| RUNTIME.block_on(future)).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 #[derive(Debug)]
@@ -43,31 +69,31 @@ pub struct Lookup;
 
 impl TableFunctionImpl for Lookup {
     fn call_with_args(&self, arguments: TableFunctionArgs) -> Result<Arc<dyn TableProvider>, DataFusionError> {
-        let [tag, Expr::Literal(name, _)] = arguments.exprs() else { return plan_err!("{NAME} is internal") };
-        let (session, name) = (arguments.session(), name.to_string());
-        wait_for(async {
-            match [Source::Path, Source::Meds].into_iter().find(|source| source.tag() == *tag) {
-                Some(Source::Path) => sources::open(session, &name).await,
-                Some(_) => sources::open_meds(session, &name).await,
-                None => table(session, &name).await,
-            }
-        })
+        let state = arguments.session().as_any().downcast_ref::<SessionState>();
+        Ok(Arc::new(Carrier(state.ok_or_else(|| plan_datafusion_err!("the session is not DataFusion's own"))?.clone())))
     }
 }
 
-async fn table(session: &dyn Session, name: &str) -> Result<Arc<dyn TableProvider>, DataFusionError> {
-    let defaults = &session.config_options().catalog;
-    let full = TableReference::parse_str(name).resolve(&defaults.default_catalog, &defaults.default_schema);
-    let schema = session.catalog_list().catalog(&full.catalog).and_then(|catalog| catalog.schema(&full.schema));
-    let found = match schema {
-        Some(schema) => schema.table(&full.table).await?,
-        None => None,
-    };
-    found.map_or_else(|| plan_err!("table {name} not found; a path goes in single quotes"), Ok)
-}
+#[derive(Debug)]
+struct Carrier(SessionState);
 
-/// Planning is synchronous, and may be on a runtime's only thread, so the future gets a thread of its own.
-fn wait_for<T: Send>(future: impl Future<Output = Result<T, DataFusionError>> + Send) -> Result<T, DataFusionError> {
-    let run = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(future);
-    std::thread::scope(|scope| scope.spawn(run).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+#[async_trait]
+impl TableProvider for Carrier {
+    fn schema(&self) -> SchemaRef {
+        Arc::new(Schema::empty())
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
+        plan_err!("{NAME} is internal")
+    }
 }

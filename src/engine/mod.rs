@@ -20,6 +20,7 @@ mod pushdown;
 mod query_planner;
 mod relation_planner;
 mod shape;
+mod tally;
 mod unnest;
 
 use std::sync::Arc;
@@ -28,16 +29,19 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion::prelude::SessionContext;
 
+use crate::sources::csv::Surveys;
 pub use aggregate::{Aggregate, Groups};
 pub use arguments::{Arguments, Duration, Value};
 pub use declaration::{Function, Kind, Parameter};
 pub(crate) use failure::fail;
-pub use failure::{Failure, Result};
+pub use failure::{DAMAGED_FILE, Failure, OUR_FAULT, Result};
 pub use input::Input;
 pub use job::Job;
+pub use lookup::Opener;
 pub use notices::{Notices, plural};
-pub use query_planner::Copies;
+pub use query_planner::{Copies, unoptimising};
 pub use shape::{Column, Others, Role, Shape};
+pub use tally::{Counts, Tally};
 
 pub struct Library {
     pub tables: &'static [&'static Function],
@@ -58,6 +62,7 @@ pub fn install(context: &SessionContext, library: &Library, copies: Copies) {
         .with_optimizer_rules(pushdown::adapt(state.optimizers()))
         .with_query_planner(Arc::new(query_planner::Planner { host: Arc::clone(state.query_planner()), copies }));
     builder.config().get_or_insert_default().set_extension(Arc::clone(&notices));
+    builder.config().get_or_insert_default().set_extension(Arc::new(Surveys::default()));
     builder.relation_planners().get_or_insert_default().push(Arc::new(relation_planner::Planner(library.tables)));
     let scalars = library.scalars.iter().map(|scalar| Arc::new(scalar()));
     builder.scalar_functions().get_or_insert_default().extend(scalars);

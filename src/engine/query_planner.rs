@@ -21,6 +21,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::call::Call;
 use super::copy::Staging;
 use super::exec::{FunctionExec, Work};
+use super::tally::Tally;
 use super::unnest::Keyless;
 
 type Host = Arc<dyn QueryPlanner + Send + Sync>;
@@ -41,13 +42,15 @@ pub struct Planner {
 #[async_trait]
 impl QueryPlanner for Planner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        let lowered = plan.clone().transform_up_with_subqueries(|node| self.lower(node))?.data;
-        self.host.create_physical_plan(&lowered, session).await
+        let lowered = plan.clone().transform_up_with_subqueries(|node| self.lower(node, session))?.data;
+        let physical = self.host.create_physical_plan(&lowered, session).await?;
+        Tally::watch(session, &physical);
+        Ok(physical)
     }
 }
 
 impl Planner {
-    fn lower(&self, node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    fn lower(&self, node: LogicalPlan, session: &dyn Session) -> Result<Transformed<LogicalPlan>> {
         let schema = Arc::clone(node.schema());
         let lowered = match node {
             _ if let Some(call) = Call::of(&node) => {
@@ -58,15 +61,11 @@ impl Planner {
             {
                 keyless.input.clone()
             }
-            LogicalPlan::Copy(mut copy)
+            LogicalPlan::Copy(ref copy)
                 if self.copies == Copies::Staged
-                    && let Some(staging) = Staging::of(&copy.output_url)? =>
+                    && let Some((staging, writers)) = Staging::plan(copy, session)? =>
             {
-                if let Some(codec) = staging.compression() {
-                    copy.options.entry("format.compression".into()).or_insert(codec.into());
-                }
-                copy.output_url = staging.url()?;
-                self.scan(Work::Publish(staging), vec![LogicalPlan::Copy(copy)], schema)
+                self.scan(Work::Publish(staging), writers, schema)
             }
             other => return Ok(Transformed::no(other)),
         };
@@ -113,17 +112,18 @@ impl TableProvider for StandIn {
         _: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        // The inputs are optimised with the whole plan, and physical rules are not safe to run twice.
-        let state =
-            session.as_any().downcast_ref::<SessionState>().filter(|state| !state.physical_optimizers().is_empty());
-        let unoptimising = state.map(|state| {
-            SessionStateBuilder::new_from_existing(state.clone()).with_physical_optimizer_rules(Vec::new()).build()
-        });
-        let session = unoptimising.as_ref().map_or(session, |state| state);
+        let state = unoptimising(session);
+        let session = state.as_ref().map_or(session, |state| state);
         let mut inputs = Vec::new();
         for input in &self.inputs {
             inputs.push(self.host.create_physical_plan(input, session).await?);
         }
         Ok(Arc::new(FunctionExec::new(self.work.clone(), inputs, self.schema())))
     }
+}
+
+/// For planning part of a query, which is then optimised with the whole: physical rules are not safe to run twice.
+pub fn unoptimising(session: &dyn Session) -> Option<SessionState> {
+    let state = session.as_any().downcast_ref::<SessionState>().filter(|own| !own.physical_optimizers().is_empty())?;
+    Some(SessionStateBuilder::new_from_existing(state.clone()).with_physical_optimizer_rules(Vec::new()).build())
 }

@@ -4,8 +4,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, TableAlias, TableFactor};
 
-use super::lookup::{self, Source};
-use super::{Failure, Function, binder, unnest};
+use super::{Arguments, Failure, Function, binder, lookup, unnest};
 
 /// Marks a relation that we have handed back to DataFusion, which offers it to us again. SQL cannot spell it.
 const HANDED_BACK: Option<char> = Some('\0');
@@ -41,7 +40,7 @@ impl RelationPlanner for Planner {
             TableFactor::Table { name, args: None, alias, .. }
                 if let Some(path) = only_part(name).filter(|part| part.quote_style == Some('\'')) =>
             {
-                let scan = lookup::scan(Source::Path, &path.value, context);
+                let scan = lookup::files(lookup::ANY_FILES, &path.value, &Arguments::default(), context);
                 (scan.map_err(|failure| failure.in_planning("FROM"))?, alias.take())
             }
             TableFactor::Table { alias, .. } | TableFactor::Derived { alias, .. } => {

@@ -54,10 +54,11 @@ impl Column {
     }
 
     fn position(&self, relation: &str, schema: &Schema) -> Result<Option<usize>> {
-        let tests: [&dyn Fn(&str) -> bool; 3] =
-            [&|name| name == self.name, &|name| name.trim().eq_ignore_ascii_case(self.name), &|name| {
-                self.alias.is_some_and(|alias| name.eq_ignore_ascii_case(alias))
-            }];
+        let tests: [&dyn Fn(&str) -> bool; 3] = [
+            &|name| name == self.name,
+            &|name| name.trim().replace([' ', '-'], "_").eq_ignore_ascii_case(self.name),
+            &|name| self.alias.is_some_and(|alias| name.eq_ignore_ascii_case(alias)),
+        ];
         for test in tests {
             match (0..schema.fields().len()).filter(|&at| test(schema.field(at).name())).collect::<Vec<_>>()[..] {
                 [] => {}

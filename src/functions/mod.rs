@@ -13,7 +13,9 @@ mod model_info;
 mod motif;
 mod observation_window;
 mod pattern;
+mod read_csv;
 mod read_meds;
+mod read_omop;
 mod risk;
 mod signature;
 mod simulate;
@@ -23,7 +25,9 @@ use crate::engine::Library;
 
 pub static ALL: Library = Library {
     tables: &[
+        &read_csv::READ_CSV,
         &read_meds::READ_MEDS,
+        &read_omop::READ_OMOP,
         &simulate::SIMULATE_EHR,
         &simulate::SIMULATE_VISITS,
         &observation_window::OBSERVATION_WINDOW,

@@ -3,19 +3,21 @@
 use arrow::array::BooleanArray;
 use arrow::compute::filter_record_batch;
 
-use crate::engine::{Column, Function, Job, Kind, Others, Parameter, Result, Shape, plural};
+use crate::engine::{Column, Function, Job, Kind, Opener, Others, Parameter, Result, Shape, plural};
 use crate::relations::columns::{PATIENT_ID, carried_fields, complete_rows, read_texts};
 use crate::relations::events::{CODE_COLUMN, TIME_COLUMN};
+use crate::sources::open_meds;
 
 const SHARDS: Shape = Shape {
     columns: &[Column { alias: Some("subject_id"), ..PATIENT_ID }, TIME_COLUMN, CODE_COLUMN],
     others: Others::Carried,
 };
+const OPEN: Opener = |session, folder, _| Box::pin(async { Ok(open_meds(session, folder).await?) });
 const REQUIRED: [&str; 3] = ["patient_id", "time", "code"];
 
 pub static READ_MEDS: Function = Function {
     name: "read_meds",
-    parameters: &[Parameter::required("folder", Kind::MedsFolder(&SHARDS))],
+    parameters: &[Parameter::required("folder", Kind::Path(&SHARDS, OPEN))],
     by_patient: true,
     plan: |arguments| Ok(carried_fields(arguments.schema("folder"), &[])),
     run,

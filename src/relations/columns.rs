@@ -11,7 +11,7 @@ use super::clock::Clock;
 use crate::engine::{Column, Result, Role};
 
 pub const ID: Role = Role {
-    accepts: |found| is_whole(found) || found.is_string(),
+    accepts: |found| is_whole(found) || found.is_string() || found.is_null(),
     expectation: "an integer or text; use CAST(… AS BIGINT), or encode(…, 'hex') for a binary id",
 };
 pub const CODE: Role = Role {

@@ -89,7 +89,6 @@ pub fn gather<T: Item>(
             job.release(piece.bytes());
         }
     }
-    job.count("input_rows", total);
     job.count("samples", sample_keys.len());
     let rows = Rows::from_bounds(bounds, items);
     Ok(Gathered { samples: key.samples(sample_keys)?, codes: Vocabulary::from_keys(&code_keys), rows })

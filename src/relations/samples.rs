@@ -56,6 +56,7 @@ impl SampleKey {
         let types = |column| arguments.column_type(a, column).zip(arguments.column_type(b, column));
         let id = match types("patient_id").expect("both relations require it") {
             (of_a, of_b) if of_a == of_b => of_a.clone(),
+            (DataType::Null, other) | (other, DataType::Null) => other.clone(),
             (of_a, of_b) if is_whole(of_a) && is_whole(of_b) => DataType::Decimal128(38, 0),
             (of_a, of_b) if of_a.is_string() && of_b.is_string() => DataType::Utf8View,
             (of_a, of_b) => {

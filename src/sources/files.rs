@@ -2,93 +2,193 @@
 //!
 //! DataFusion's own listing passes over subfolders without a word, which would lose a data set's shards.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
 
-use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::catalog::Session;
+use datafusion::common::{exec_datafusion_err, exec_err, plan_datafusion_err};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
+use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::error::Result;
+use futures::{AsyncRead, AsyncReadExt, TryStreamExt};
 use glob::{MatchOptions, Pattern};
+use object_store::{GetOptions, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
 use percent_encoding::percent_decode_str;
+use url::Url;
+
+use crate::storage::{self, Location, NULL_PARTITION, Remote};
+
+const GLOB: MatchOptions =
+    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Parquet,
-    Csv(FileCompressionType),
+    Csv,
+    Unknown,
 }
 
-const SUFFIXES: [(&str, Format); 6] = [
-    (".parquet", Format::Parquet),
-    (".csv", Format::Csv(FileCompressionType::UNCOMPRESSED)),
-    (".csv.gz", Format::Csv(FileCompressionType::GZIP)),
-    (".csv.bz2", Format::Csv(FileCompressionType::BZIP2)),
-    (".csv.xz", Format::Csv(FileCompressionType::XZ)),
-    (".csv.zst", Format::Csv(FileCompressionType::ZSTD)),
-];
-
+#[derive(Clone, Debug)]
 pub struct DataFile {
-    pub path: PathBuf,
-    pub format: Format,
-    /// From the `name=value` folders above it.
+    /// For messages.
+    pub name: String,
+    /// Its folders beneath the path that was given, and its own name.
+    pub below: Vec<String>,
+    /// From the `name=value` folders among those, with names in lower case.
     pub partition: Vec<(String, Option<String>)>,
+    pub url: ListingTableUrl,
+    pub store: Arc<dyn ObjectStore>,
+    pub meta: ObjectMeta,
 }
 
-/// At least one file, and all of one format.
-pub fn find(path: &str) -> Result<Vec<DataFile>> {
-    let given = Path::new(path);
-    let (root, paths) = match given {
-        _ if given.is_file() => (given, vec![given.to_owned()]),
-        _ if given.is_dir() => (given, matching(&format!("{}/**/*", Pattern::escape(path)))?),
-        _ => (given.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("")), matching(path)?),
+/// All the files of a folder or a glob, in order, whatever their format.
+pub async fn list(session: &dyn Session, path: &str) -> Result<Vec<DataFile>> {
+    let (store, found) = match Location::of(session.runtime_env(), path)? {
+        Location::Local(local) => {
+            let url = ListingTableUrl::parse("file:///")?;
+            (session.runtime_env().object_store(url)?, local_files(&local)?)
+        }
+        Location::Remote(remote) => (Arc::clone(&remote.store), remote_files(&remote).await?),
     };
-    let depth = root.iter().filter(|part| *part != ".").count();
     let mut files = Vec::new();
-    for file in paths.into_iter().filter(|file| file.is_file()) {
-        let below: Vec<_> =
-            file.iter().filter(|part| *part != ".").skip(depth).map(|part| part.to_string_lossy()).collect();
+    for Found { name, below, url, meta } in found {
         let folders = &below[..below.len().saturating_sub(1)];
         // Spark and Hive keep unfinished work and metadata under such names.
-        let aside = |name: &str| name.starts_with('_') && !name.contains('=');
-        if folders.iter().any(|name| aside(name)) || below.last().is_some_and(|name| name.ends_with("_metadata")) {
+        let aside = |name: &String| name.starts_with('_') && !name.contains('=');
+        if folders.iter().any(aside) || below.last().is_some_and(|name| name.ends_with("_metadata")) {
             continue;
         }
-        let partition = folders.iter().filter_map(|folder| partition_value(folder)).collect();
-        files.extend(format_of(&file)?.map(|format| DataFile { path: file.clone(), format, partition }));
-    }
-    let Some(first) = files.first() else { return plan_err!("no Parquet or CSV file found at '{path}'") };
-    if let Some(other) = files.iter().find(|other| other.format != first.format) {
-        return plan_err!(
-            "'{path}' mixes formats, as in {} and {}; use a glob",
-            first.path.display(),
-            other.path.display()
-        );
+        let partition = folders.iter().filter_map(|folder| partition_of(folder)).collect();
+        let url = ListingTableUrl::try_new(url, None)?;
+        let meta = if let Some(meta) = meta { meta } else { store.head(url.prefix()).await? };
+        files.push(DataFile { name, below, partition, url, store: Arc::clone(&store), meta });
     }
     Ok(files)
 }
 
-fn matching(pattern: &str) -> Result<Vec<PathBuf>> {
-    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
-    let matches =
-        glob::glob_with(pattern, options).map_err(|error| plan_datafusion_err!("bad glob '{pattern}': {error}"))?;
-    matches.collect::<Result<_, _>>().map_err(|error| plan_datafusion_err!("{error}"))
-}
-
-fn format_of(file: &Path) -> Result<Option<Format>> {
-    let name = file.to_string_lossy().to_lowercase();
-    let named = SUFFIXES.into_iter().find(|(suffix, _)| name.ends_with(suffix)).map(|(_, format)| format);
-    let mut start = Vec::new();
-    File::open(file)?.take(4).read_to_end(&mut start)?;
-    if named.is_some() && start.is_empty() {
-        return plan_err!("{} is an empty file", file.display());
+/// Those that are in one of `wanted`. They must all be in the same, with the same compression: `a.csv` beside
+/// `a.csv.gz` is the same rows twice.
+pub async fn of_one_format(files: &[DataFile], wanted: &[Format]) -> Result<Option<(Format, Vec<DataFile>)>> {
+    let mut chosen = None::<(Format, Vec<DataFile>)>;
+    for file in files {
+        let format = file.format().await?;
+        match &mut chosen {
+            _ if !wanted.contains(&format) => {}
+            _ if file.meta.size == 0 => return exec_err!("{} is an empty file", file.name),
+            None => chosen = Some((format, vec![file.clone()])),
+            Some((own, files)) if *own == format && files[0].compression() == file.compression() => {
+                files.push(file.clone());
+            }
+            Some((_, files)) => return exec_err!("{} and {} differ in format; use a glob", files[0].name, file.name),
+        }
     }
-    // Hive gives its shards no suffix.
-    Ok(named.or((start == b"PAR1").then_some(Format::Parquet)))
+    Ok(chosen)
 }
 
-fn partition_value(folder: &str) -> Option<(String, Option<String>)> {
+impl DataFile {
+    /// Differs if the file has been written since.
+    pub fn version(&self) -> (&str, &ObjectMeta) {
+        (self.url.as_str(), &self.meta)
+    }
+
+    pub fn partition_value(&self, column: &str) -> Option<String> {
+        self.partition.iter().find(|(name, _)| name.eq_ignore_ascii_case(column))?.1.clone()
+    }
+
+    /// Without its compression. It blocks, so it is for a thread that may.
+    pub async fn bytes(&self) -> Result<Box<dyn Read + Send>> {
+        let unchanged = GetOptions { if_match: self.meta.e_tag.clone(), ..GetOptions::default() };
+        match self.store.get_opts(&self.meta.location, unchanged).await?.payload {
+            GetResultPayload::File(file, _) => self.compression().convert_read(file),
+            GetResultPayload::Stream(stream) => {
+                self.compression().convert_read(Blocking(stream.map_err(io::Error::other).into_async_read()))
+            }
+        }
+    }
+
+    fn compression(&self) -> FileCompressionType {
+        storage::compression_of(&self.name).1.into()
+    }
+
+    async fn format(&self) -> Result<Format> {
+        Ok(match storage::compression_of(&self.name).0.rsplit('.').next() {
+            Some("parquet") => Format::Parquet,
+            Some("csv" | "tsv") => Format::Csv,
+            // Hive gives its shards no suffix.
+            _ if self.meta.size >= 4 && self.store.get_range(&self.meta.location, 0..4).await? == "PAR1" => {
+                Format::Parquet
+            }
+            _ => Format::Unknown,
+        })
+    }
+}
+
+struct Blocking<R>(R);
+
+impl<R: AsyncRead + Unpin> Read for Blocking<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        futures::executor::block_on(self.0.read(buffer))
+    }
+}
+
+struct Found {
+    name: String,
+    below: Vec<String>,
+    url: Url,
+    meta: Option<ObjectMeta>,
+}
+
+fn local_files(given: &Path) -> Result<Vec<Found>> {
+    let text = given.to_string_lossy();
+    let (root, pattern) = match given {
+        _ if given.is_file() => (given, Pattern::escape(&text)),
+        _ if given.is_dir() => (given, format!("{}/**/*", Pattern::escape(&text))),
+        _ => (given.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("")), text.to_string()),
+    };
+    let depth = root.iter().filter(|part| *part != ".").count();
+    let mut found = Vec::new();
+    for file in glob::glob_with(&pattern, GLOB).map_err(|error| plan_datafusion_err!("bad glob '{text}': {error}"))? {
+        let file = file.map_err(|error| exec_datafusion_err!("{error}"))?;
+        if file.is_file() {
+            let below = file.iter().filter(|part| *part != ".").skip(depth).map(|part| part.to_string_lossy().into());
+            let name = file.display().to_string();
+            let url =
+                Url::from_file_path(file.canonicalize()?).map_err(|()| exec_datafusion_err!("cannot read {name}"))?;
+            found.push(Found { name, below: below.collect(), url, meta: None });
+        }
+    }
+    Ok(found)
+}
+
+async fn remote_files(remote: &Remote) -> Result<Vec<Found>> {
+    let found = |meta: ObjectMeta, below| Found {
+        name: remote.name_of(&meta.location),
+        below,
+        url: remote.url_of(&meta.location),
+        meta: Some(meta),
+    };
+    let parts: Vec<_> = remote.key.as_ref().split('/').collect();
+    let (root, pattern) =
+        parts.split_at(parts.iter().position(|own| own.contains(['*', '?', '['])).unwrap_or(parts.len()));
+    if pattern.is_empty() && !remote.key.as_ref().is_empty() {
+        match remote.store.head(&remote.key).await {
+            Err(object_store::Error::NotFound { .. }) => {}
+            meta => return Ok(vec![found(meta?, Vec::new())]),
+        }
+    }
+    let root = object_store::path::Path::parse(root.join("/")).map_err(object_store::Error::from)?;
+    let pattern = if pattern.is_empty() { "**/*".into() } else { pattern.join("/") };
+    let pattern = Pattern::new(&pattern).map_err(|error| plan_datafusion_err!("bad glob '{pattern}': {error}"))?;
+    let matching = storage::published(remote.store.as_ref(), &root).await?.into_iter().filter_map(|meta| {
+        let below: Vec<_> = meta.location.prefix_match(&root)?.map(|part| part.as_ref().to_owned()).collect();
+        pattern.matches_with(&below.join("/"), GLOB).then(|| found(meta, below))
+    });
+    Ok(matching.collect())
+}
+
+fn partition_of(folder: &str) -> Option<(String, Option<String>)> {
     let (name, value) = folder.split_once('=')?;
-    let value =
-        (value != "__HIVE_DEFAULT_PARTITION__").then(|| percent_decode_str(value).decode_utf8_lossy().into_owned());
-    Some((name.to_owned(), value))
+    let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    Some((decode(name).to_lowercase(), (value != NULL_PARTITION).then(|| decode(value))))
 }

@@ -1,42 +1,117 @@
-//! Opens a quoted path as a table.
+//! Opens files as tables.
 
-mod csv;
+pub mod csv;
+mod current;
 mod files;
-mod shards;
+pub mod omop;
+mod parquet;
+mod rehearsal;
 
-use std::path::Path;
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::plan_err;
-use datafusion::datasource::file_format::FileFormat;
-use datafusion::datasource::file_format::parquet::ParquetFormat;
-use datafusion::error::Result;
+use datafusion::common::exec_err;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::datasource::empty::EmptyTable;
+use datafusion::error::{DataFusionError, Result};
 
-use files::Format;
+use files::{DataFile, Format};
+pub use rehearsal::Rehearsal;
+
+type Table = Arc<dyn TableProvider>;
 
 /// A Parquet or CSV file, a glob of them, or a folder of them.
-pub async fn open(session: &dyn Session, path: &str) -> Result<Arc<dyn TableProvider>> {
-    let files = files::find(path)?;
-    let format: Arc<dyn FileFormat> = match files[0].format {
-        Format::Csv(compression) => Arc::new(csv::format(compression)),
-        Format::Parquet => Arc::new(ParquetFormat::new().with_options(session.default_table_options().parquet)),
-    };
-    let mut schemas = Vec::new();
-    for file in &files {
-        schemas.push(shards::schema_of(session, format.as_ref(), file).await?);
-    }
-    if files[0].format != Format::Parquet {
-        schemas = csv::with_types(session, &files, &schemas, &format).await?;
-    }
-    shards::table(&files, &schemas, &format)
+pub async fn open(session: &dyn Session, path: &str) -> Result<Table> {
+    Selection { path: path.into(), only: Only::Tables, options: csv::Options::default() }.open(session).await
+}
+
+/// As [`open`], for delimited text under any name.
+pub async fn open_csv(session: &dyn Session, path: &str, options: csv::Options) -> Result<Table> {
+    let table = Selection { path: path.into(), only: Only::Text, options: options.clone() }.open(session).await?;
+    options.require_typed_columns(&table.schema())?;
+    Ok(table)
 }
 
 /// The shards of a MEDS data set, given its root, its `data` folder or one split's folder.
-pub async fn open_meds(session: &dyn Session, folder: &str) -> Result<Arc<dyn TableProvider>> {
-    let data = Path::new(folder).join("data");
-    if !data.is_dir() && Path::new(folder).join("metadata").is_dir() {
-        return plan_err!("'{folder}' has no data folder, where MEDS keeps its events");
+pub async fn open_meds(session: &dyn Session, folder: &str) -> Result<Table> {
+    let data = format!("{}/data", folder.trim_end_matches('/'));
+    let files = files::list(session, folder).await?;
+    let has = |name: &str| files.iter().any(|file| file.below.len() > 1 && file.below[0] == name);
+    match has("data") || Rehearsal::columns_at(session, &data).is_some() {
+        true => open(session, &data).await,
+        false if has("metadata") => exec_err!("'{folder}' has no data folder, where MEDS keeps its events"),
+        false => open(session, folder).await,
     }
-    open(session, data.to_str().filter(|_| data.is_dir()).unwrap_or(folder)).await
+}
+
+/// Some of the files at a path, and how to read them.
+#[derive(Clone, Debug)]
+struct Selection {
+    path: String,
+    only: Only,
+    options: csv::Options,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Only {
+    Tables,
+    Text,
+    OmopTable(&'static str),
+}
+
+impl Selection {
+    async fn open(self, session: &dyn Session) -> Result<Table> {
+        if let Some(schema) =
+            Rehearsal::columns_at(session, &self.path).filter(|_| !matches!(self.only, Only::OmopTable(_)))
+        {
+            return Ok(Arc::new(EmptyTable::new(schema)));
+        }
+        let (format, files) = self.files(session).await?;
+        let table = self.table(session, format, &files).await?;
+        Ok(Arc::new(current::Current { selection: self, files, table }))
+    }
+
+    /// At least one.
+    async fn files(&self, session: &dyn Session) -> Result<(Format, Vec<DataFile>)> {
+        let mut files = files::list(session, &self.path).await?;
+        let tables: &[_] = &[Format::Parquet, Format::Csv];
+        // A folder of tables often has a licence or notes too, so other names are a last resort.
+        let preferences: &[&[_]] = match self.only {
+            Only::Tables => &[tables],
+            Only::Text => &[&[Format::Csv], &[Format::Unknown]],
+            Only::OmopTable(table) => {
+                files.retain(|file| omop::belongs_to(file, table));
+                &[tables, &[Format::Unknown]]
+            }
+        };
+        for wanted in preferences {
+            if let Some(found) = files::of_one_format(&files, wanted).await? {
+                return Ok(found);
+            }
+        }
+        match (self.only, &self.path) {
+            (Only::Text, path) => exec_err!("no CSV file found at '{path}'"),
+            (_, path) if files.is_empty() => exec_err!("no Parquet or CSV file found at '{path}'"),
+            (_, path) => exec_err!("no Parquet or CSV file found at '{path}'; read_csv takes text under other names"),
+        }
+    }
+
+    async fn table(&self, session: &dyn Session, format: Format, files: &[DataFile]) -> Result<Table> {
+        match format {
+            Format::Parquet => parquet::table(session, files).await,
+            Format::Csv | Format::Unknown => csv::table(session, files, &self.options).await,
+        }
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    SpawnedTask::spawn_blocking(work)
+        .join_unwind()
+        .await
+        .map_err(|error| DataFusionError::ExecutionJoin(error.into()))?
+}
+
+fn column_names(schema: &Schema) -> String {
+    schema.fields().iter().map(|field| field.name().as_str()).collect::<Vec<_>>().join(", ")
 }

@@ -69,7 +69,7 @@ fn bad_calls_are_refused_at_planning_with_the_cause_and_the_fix() {
         ),
         ("assign_folds(c, 1)", "`folds` must be a whole number from 2"),
         ("simulate_ehr(1e12)", "`patients` must be a whole number from 0 to 100000000"),
-        ("read_meds(e)", "`folder` must be the 'path' of a MEDS folder"),
+        ("read_meds(e)", "`folder` must be a 'path'"),
         ("(SELECT temporal_graph_agg(code, time, 0, 90) FROM e)", "temporal_graph_agg: `r` must be"),
         ("(SELECT temporal_graph_agg(code, time, 30, patient_id) FROM e)", "`delta` must be a constant"),
         ("(SELECT temporal_graph_agg(code, time, 30, INTERVAL '1 year') FROM e)", "`delta` is in months or years"),

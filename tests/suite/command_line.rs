@@ -82,7 +82,7 @@ fn a_failure_stops_the_job_and_gives_its_file_and_line() {
         fs::write(folder.path().join("job.sql"), format!("SELECT 1 AS a; -- one; two\n\n{third_line}\nSELECT 3;"))
             .unwrap();
         let outcome = command(folder.path(), &["run", "job.sql", "--format", "csv"]);
-        assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(1), printed));
+        assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(2), printed));
         assert!(outcome.stderr.starts_with(expected), "{}", outcome.stderr);
     }
     assert!(command(folder.path(), &["run", "absent.sql"]).stderr.contains("cannot read absent.sql"));

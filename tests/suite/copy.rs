@@ -27,15 +27,62 @@ fn a_copy_replaces_a_file_even_with_no_rows_or_from_itself() {
 }
 
 #[test]
-fn a_copy_keeps_its_order_and_never_adds_to_a_folder() {
+fn a_copy_keeps_its_order_and_compresses_as_its_name_says() {
     let db = Db::new();
     db.run("COPY (SELECT * FROM range(30000) ORDER BY value DESC) TO '{tmp}/x.csv'");
     let text = fs::read_to_string(db.folder.path().join("x.csv")).unwrap();
     assert!(text.lines().skip(1).eq((0..30_000).rev().map(|value| value.to_string())));
     assert_eq!(db.text("COPY (SELECT 5 AS x) TO '{tmp}/x.csv.gz' STORED AS CSV; SELECT * FROM '{tmp}/x.csv.gz'"), "5");
-    let copy = "COPY (SELECT 1 AS x) TO '{tmp}/folder/' STORED AS PARQUET";
-    db.run(copy).fails(copy, "is not empty");
-    assert_eq!(db.text("SELECT * FROM '{tmp}/folder'"), "1");
+}
+
+#[test]
+fn a_rerun_replaces_a_folder_even_from_itself_or_with_no_rows() {
+    for (target, partitioning) in [("f/", ""), ("f", "PARTITIONED BY (site)")] {
+        let db = Db::new();
+        let copy = |query: &str| format!("COPY ({query}) TO '{{tmp}}/{target}' STORED AS PARQUET {partitioning}");
+        db.run(&copy("SELECT value AS x, 's' || value AS site FROM range(3)"));
+        db.run("CREATE VIEW v AS SELECT * FROM '{tmp}/f'").run(&copy("SELECT x + 1 AS x, site FROM v WHERE x > 0"));
+        assert_eq!(db.text("SELECT x, site FROM v"), "2 s1 | 3 s2");
+        db.fails(&copy(&format!("SELECT x, 's1' AS site FROM {FAILS_LATE}")), "Divide by zero");
+        assert_eq!(db.text("SELECT x, site FROM v WHERE site = 's2'"), "3 s2");
+        db.run(&copy("SELECT * FROM v WHERE x < 0"));
+        assert_eq!(db.text("SELECT count(x), count(site) FROM '{tmp}/f'"), "0 0");
+        db.run(&copy("SELECT 1 AS y, 'a' AS site")).fails("SELECT * FROM v", "have changed since its view was made");
+        assert_eq!(fs::read_dir(db.folder.path()).unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn a_folder_with_a_file_that_the_job_did_not_write_is_never_replaced() {
+    let db = Db::new();
+    let copy = |x, folder| {
+        format!("COPY (SELECT {x} AS x, 'a' AS p) TO '{{tmp}}/{folder}' STORED AS PARQUET PARTITIONED BY (p)")
+    };
+    db.run(&copy(1, "f")).run(&copy(1, "other"));
+    let theirs = fs::read_dir(db.folder.path().join("other/p=a")).unwrap().next().unwrap().unwrap().file_name();
+    for foreign in ["notes.txt", ".hidden", "p=a/mine.parquet", &format!("p=a/{}", theirs.display())] {
+        db.write(&format!("f/{foreign}"), "precious");
+        db.is_refused(&copy(2, "f"), &format!("would delete {foreign}"));
+        fs::remove_file(db.folder.path().join("f").join(foreign)).unwrap();
+    }
+    db.is_refused(&copy(2, ""), "would delete");
+    db.write("file.parquet", "precious");
+    db.is_refused(&copy(2, "file.parquet"), "it is a file");
+    assert_eq!(db.text("SELECT x FROM '{tmp}/f'"), "1");
+}
+
+#[test]
+fn partition_values_come_back_as_they_went_in() {
+    let db = Db::new();
+    db.table(
+        "t",
+        "x, name, n",
+        "(1, NULL, NULL), (2, '', 0), (3, 'a/b', 1), (4, '..', 1), (5, '50% é=#1', -1), (6, '042', 1)",
+    );
+    for format in ["PARQUET", "CSV"] {
+        db.run(&format!("COPY t TO '{{tmp}}/p' STORED AS {format} PARTITIONED BY (name, n)"));
+        assert_eq!(db.text("SELECT x, name, n FROM '{tmp}/p'"), db.text("SELECT * FROM t"));
+    }
 }
 
 #[cfg(unix)]

@@ -102,8 +102,10 @@ impl Db {
         assert!(notices.contains(expected), "expected: {expected}\ngot: {notices}");
     }
 
-    pub fn write(&self, name: &str, text: &str) {
-        std::fs::write(self.folder.path().join(name), text).unwrap();
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        let path = self.folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
     }
 
     /// A table of `rows`, a VALUES list.
@@ -128,14 +130,23 @@ pub fn repository() -> &'static Path {
 pub fn public_data(name: &str) -> Option<String> {
     let root = std::env::var_os("PHENOSQL_DATA").map_or(repository().join("../shared/data"), PathBuf::from);
     let path = root.join(name);
-    if !path.exists() {
-        assert!(std::env::var_os("CI").is_none(), "CI needs {}", path.display());
+    let name = path.to_str().unwrap().to_owned();
+    or_skip(path.exists().then(|| name.clone()), &name)
+}
+
+/// Likewise for a program that is not on the PATH.
+pub fn program(name: &str) -> Option<PathBuf> {
+    let folders = std::env::var_os("PATH").unwrap();
+    or_skip(std::env::split_paths(&folders).map(|folder| folder.join(name)).find(|path| path.is_file()), name)
+}
+
+fn or_skip<T>(found: Option<T>, name: &str) -> Option<T> {
+    if found.is_none() {
+        assert!(std::env::var_os("CI").is_none(), "CI needs {name}");
         // Written directly, since the test runner hides `eprintln!` from a test that passes.
-        std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: no {}\n", path.display()).as_bytes())
-            .unwrap();
-        return None;
+        std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: no {name}\n").as_bytes()).unwrap();
     }
-    Some(path.to_str().unwrap().to_owned())
+    found
 }
 
 pub struct Outcome {
@@ -144,8 +155,14 @@ pub struct Outcome {
     pub stderr: String,
 }
 
+pub const PHENOSQL: &str = env!("CARGO_BIN_EXE_phenosql");
+
 pub fn command(folder: &Path, arguments: &[&str]) -> Outcome {
-    let output = Command::new(env!("CARGO_BIN_EXE_phenosql")).current_dir(folder).args(arguments).output().unwrap();
+    outcome_of(Command::new(PHENOSQL).current_dir(folder).args(arguments))
+}
+
+pub fn outcome_of(command: &mut Command) -> Outcome {
+    let output = command.output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Outcome { code: output.status.code(), stdout, stderr }
 }

@@ -42,7 +42,7 @@ fn a_folder_includes_its_subfolders_and_partition_columns() {
 fn csv_is_typed_only_where_nothing_is_lost() {
     let db = Db::new();
     let late = "1,1,1,1,1.5,2020-01-02,true\n".repeat(20_000);
-    db.write("a.csv", &format!("id,code,zeros,money,kg,day,flag\n{late}2,39,0039,250.00,60,,FALSE\n"));
+    db.write("a.csv", format!("id,code,zeros,money,kg,day,flag\n{late}2,39,0039,250.00,60,,FALSE\n"));
     let last = db.text("SELECT code || '', zeros, money, kg, day, flag FROM '{tmp}/a.csv' WHERE id = 2");
     assert_eq!(last, "39 0039 250.00 60.0 NULL false");
     let types = "SELECT DISTINCT arrow_typeof(id), arrow_typeof(code), arrow_typeof(day) FROM '{tmp}/a.csv'";

@@ -1,0 +1,99 @@
+//! A session whose work can be stopped by a signal.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::error::DataFusionError;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use tokio::runtime::{Builder, Runtime};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::oneshot;
+
+use super::{Fault, Options, STACK_BYTES, Status};
+use crate::engine::Tally;
+use crate::sources::Rehearsal;
+use crate::storage::Scratch;
+
+/// How long stopped work is given to clear up after itself.
+const GRACE: Duration = Duration::from_millis(500);
+
+pub struct Shell {
+    pub context: SessionContext,
+    workers: Option<Runtime>,
+    /// Apart from the workers, so that signals are heard however busy those are.
+    listener: Runtime,
+    interrupt: Signal,
+    terminate: Signal,
+}
+
+impl Shell {
+    pub fn new(options: &Options) -> Result<Self, Fault> {
+        let mut config = SessionConfig::new();
+        let threads = options.threads.unwrap_or(config.target_partitions());
+        if options.check {
+            config.set_extension(Arc::new(Rehearsal::default()));
+        }
+        if options.record.is_some() {
+            config.set_extension(Arc::new(Tally::default()));
+        }
+        // A job may write to a folder and then read it, so listings are never cached.
+        let mut resources = RuntimeEnvBuilder::new().with_object_list_cache_limit(0);
+        if let Some(bytes) = options.memory_limit {
+            resources = resources.with_memory_limit(bytes, 1.0);
+        }
+        let context = crate::session_with(config.with_target_partitions(threads), resources.build_arc()?);
+        if options.quiet {
+            crate::on_notice(&context, |_| {});
+        }
+        let mut workers = Builder::new_multi_thread();
+        let workers = workers.worker_threads(threads).thread_stack_size(STACK_BYTES / 8).enable_all().build()?;
+        let listener = Builder::new_current_thread().enable_all().build()?;
+        let (interrupt, terminate) = {
+            let _listener = listener.enter();
+            // Once this is handled, passing a limit on file size is an error, and no longer the end of the process.
+            drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+        };
+        Ok(Self { context, workers: Some(workers), listener, interrupt, terminate })
+    }
+
+    /// Runs `work` on a thread of its own, since planning and printing can block, until it ends or a signal comes.
+    pub fn supervise<T: Send + 'static>(
+        &mut self,
+        work: impl AsyncFnOnce(&SessionContext) -> Result<T, DataFusionError> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let (context, workers) = (self.context.clone(), self.workers.as_ref().map(|own| own.handle().clone()));
+        let ((stop, stopped), (finish, mut finished)) = (oneshot::channel::<()>(), oneshot::channel());
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+            let outcome = workers?.block_on(async {
+                tokio::select! {
+                    biased;
+                    _ = stopped => None,
+                    outcome = work(&context) => Some(outcome),
+                }
+            });
+            finish.send(outcome?).ok()
+        })?;
+        self.listener.block_on(async {
+            let status = tokio::select! {
+                biased;
+                _ = self.terminate.recv() => Status::Terminated,
+                _ = self.interrupt.recv() => Status::Interrupted,
+                outcome = &mut finished => return Ok(outcome.map_err(|_| Fault::panic())??),
+            };
+            drop(stop);
+            drop(tokio::time::timeout(GRACE, finished).await);
+            Err(status.because(status.name()))
+        })
+    }
+}
+
+impl Drop for Shell {
+    fn drop(&mut self) {
+        if let Some(workers) = self.workers.take() {
+            workers.shutdown_timeout(4 * GRACE);
+        }
+        Scratch::clear_again();
+    }
+}

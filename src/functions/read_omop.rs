@@ -1,0 +1,61 @@
+//! `read_omop`: the events of an extract in the OMOP Common Data Model.
+
+use foldhash::HashMap;
+
+use super::read_csv::DATE_FORMAT;
+use crate::engine::{Column, Function, Job, Kind, Opener, Others, Parameter, Result, Shape, Value, plural};
+use crate::relations::columns::{PATIENT_ID, TEXT, carried_fields, complete_rows, read_texts};
+use crate::relations::events::{CODE_COLUMN, TIME_COLUMN};
+use crate::sources::omop;
+
+const EVENTS: Shape = Shape {
+    columns: &[PATIENT_ID, TIME_COLUMN, CODE_COLUMN, Column::required("domain", &TEXT)],
+    others: Others::Carried,
+};
+const OPEN: Opener = |session, folder, with| {
+    let options =
+        omop::Options { source_codes: with.choice("codes") == "source", date_format: with.texts("date_format").pop() };
+    Box::pin(async { Ok(omop::open(session, folder, options).await?) })
+};
+
+pub static READ_OMOP: Function = Function {
+    name: "read_omop",
+    parameters: &[
+        Parameter::required("folder", Kind::Path(&EVENTS, OPEN)),
+        Parameter::with_default("codes", Kind::Choice(&["concept", "source"]), Value::Choice("concept")),
+        DATE_FORMAT,
+    ],
+    by_patient: true,
+    plan: |arguments| Ok(carried_fields(arguments.schema("folder"), &[])),
+    run,
+};
+
+fn run(job: &Job) -> Result<()> {
+    let has_source_codes = job.arguments.choice("codes") == "source";
+    // Each code's domain, or `None` once it has been seen in two.
+    let (mut skipped, mut domains) = (0, HashMap::<String, Option<String>>::default());
+    job.input("folder").for_each(|batch| {
+        let (events, incomplete) = complete_rows(batch, &["patient_id", "time", "code"])?;
+        skipped += incomplete;
+        if has_source_codes {
+            let (codes, own_domains) = (read_texts(&events["code"])?, read_texts(&events["domain"])?);
+            for (code, domain) in codes.iter().flatten().zip(own_domains.iter().flatten()) {
+                match domains.get_mut(code) {
+                    Some(known) => drop(known.take_if(|known| known != domain)),
+                    None => drop(domains.insert(code.into(), Some(domain.into()))),
+                }
+            }
+        }
+        job.send([job.batch(events.num_rows(), |name| Ok(events[name].clone()))?])
+    })?;
+    job.count("skipped_rows", skipped);
+    if skipped > 0 {
+        let code = if has_source_codes { "source value" } else { "mapped concept" };
+        job.notify(&format!("left out {} with no person, date or {code}", plural(skipped, "row")));
+    }
+    if let shared @ 1.. = domains.values().filter(|domain| domain.is_none()).count() {
+        let codes = plural(shared, "source code");
+        job.notify(&format!("found {codes} in more than one domain; domain || ':' || code keeps them apart"));
+    }
+    Ok(())
+}

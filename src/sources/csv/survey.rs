@@ -1,0 +1,70 @@
+//! A first pass over a file, which learns its columns. A session makes it once for each version of the file.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use datafusion::catalog::Session;
+use datafusion::error::Result;
+use encoding_rs::UTF_8;
+
+use super::Options;
+use super::rows::Rows;
+use super::typing::{Lens, Tally};
+use crate::engine::{Notices, plural};
+use crate::sources::blocking;
+use crate::sources::files::DataFile;
+
+pub struct Survey {
+    pub names: Vec<String>,
+    pub tallies: Vec<Tally>,
+    pub decimal_commas: bool,
+    /// Whether it has a marker such as NA where that cannot be a value.
+    pub marks_missing_values: bool,
+}
+
+#[derive(Default)]
+pub struct Surveys(Mutex<HashMap<String, Arc<Survey>>>);
+
+pub async fn of(session: &dyn Session, file: &DataFile, options: &Options) -> Result<Arc<Survey>> {
+    let surveys: Arc<Surveys> = session.config().get_extension().unwrap_or_default();
+    let known = || surveys.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let key = format!("{:?} {options:?}", file.version());
+    if let Some(survey) = known().get(&key) {
+        return Ok(Arc::clone(survey));
+    }
+    let (name, bytes, options) = (file.name.clone(), file.bytes().await?, options.clone());
+    let notices = Notices::of(session.config());
+    let task = blocking(move || {
+        let rows = Rows::open(&name, bytes, &options)?;
+        guesses(&rows, &options).for_each(|guess| notices.tell(&name, &guess));
+        tally(rows, &options)
+    });
+    let survey = Arc::new(task.await?);
+    known().insert(key, Arc::clone(&survey));
+    Ok(survey)
+}
+
+fn guesses(rows: &Rows, options: &Options) -> impl Iterator<Item = String> {
+    let layout = &rows.layout;
+    let title = format!("passed over {} above the header", plural(layout.rows_passed_over, "line"));
+    let guesses = [
+        (layout.rows_passed_over > 0, title),
+        (layout.header.is_none() && options.header.is_none(), "found no header".into()),
+        (rows.encoding != UTF_8 && options.encoding.is_none(), format!("read as {}", rows.encoding.name())),
+    ];
+    guesses.into_iter().filter_map(|(made, guess)| made.then_some(guess))
+}
+
+fn tally(mut rows: Rows, options: &Options) -> Result<Survey> {
+    let (names, decimal_commas) = (rows.layout.names.clone(), rows.may_have_decimal_commas());
+    let lenses: Vec<_> = names.iter().map(|name| Lens::new(name, options)).collect();
+    let mut tallies = vec![Tally::default(); names.len()];
+    while rows.advance()? {
+        for (position, (lens, tally)) in lenses.iter().zip(&mut tallies).enumerate() {
+            lens.observe(tally, rows.cell(position), decimal_commas);
+        }
+    }
+    let marks_missing_values =
+        lenses.iter().zip(&tallies).any(|(lens, tally)| tally.has_markers && lens.markers_are_missing(tally));
+    Ok(Survey { names, tallies, decimal_commas, marks_missing_values })
+}

@@ -1,0 +1,151 @@
+//! Turns the cells of one file's column into an array.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BooleanBuilder, Date32Builder, Float64Builder, Int64Builder, NullBuilder, StringBuilder,
+    TimestampMicrosecondBuilder,
+};
+use arrow::datatypes::{DataType, Date32Type, Field};
+
+use super::Options;
+use super::dates::{self, Moment, Spelled};
+use super::survey::Survey;
+use super::typing::{Lens, marks_missing};
+
+enum Builder {
+    Null(NullBuilder),
+    Text(StringBuilder),
+    Integer(Int64Builder),
+    Number(Float64Builder),
+    Boolean(BooleanBuilder),
+    Date(Date32Builder),
+    Timestamp(TimestampMicrosecondBuilder),
+}
+
+pub struct Values<'a> {
+    builder: Builder,
+    reading: Reading<'a>,
+}
+
+struct Reading<'a> {
+    lens: Lens<'a>,
+    options: &'a Options,
+    markers_are_missing: bool,
+    /// Whether another column of the file has a marker such as NA for a missing value.
+    markers_are_doubtful: bool,
+    decimal_commas: bool,
+    day_first: Option<bool>,
+    zoned: bool,
+}
+
+/// Completes "'value' in column …".
+type Complaint = &'static str;
+
+impl<'a> Values<'a> {
+    pub fn new(field: &Field, position: usize, survey: &Survey, options: &'a Options) -> Self {
+        let builder = match field.data_type() {
+            DataType::Null => Builder::Null(NullBuilder::new()),
+            DataType::Int64 => Builder::Integer(Int64Builder::new()),
+            DataType::Float64 => Builder::Number(Float64Builder::new()),
+            DataType::Boolean => Builder::Boolean(BooleanBuilder::new()),
+            DataType::Date32 => Builder::Date(Date32Builder::new()),
+            DataType::Timestamp(_, zone) => {
+                Builder::Timestamp(TimestampMicrosecondBuilder::new().with_timezone_opt(zone.clone()))
+            }
+            _ => Builder::Text(StringBuilder::new()),
+        };
+        let (lens, tally) = (Lens::new(field.name(), options), &survey.tallies[position]);
+        let reading = Reading {
+            markers_are_missing: !matches!(builder, Builder::Text(_)) || lens.markers_are_missing(tally),
+            markers_are_doubtful: survey.marks_missing_values && options.nulls.is_none(),
+            decimal_commas: survey.decimal_commas,
+            day_first: tally.is_day_first(),
+            zoned: matches!(field.data_type(), DataType::Timestamp(_, Some(_))),
+            lens,
+            options,
+        };
+        Self { builder, reading }
+    }
+
+    pub fn push(&mut self, text: &str) -> Result<(), Complaint> {
+        let reading = &self.reading;
+        let cell = reading.present(text)?;
+        match &mut self.builder {
+            Builder::Null(nulls) => nulls.append_null(),
+            Builder::Text(texts) => texts.append_option(cell),
+            Builder::Integer(integers) => integers.append_option(cell.map(integer).transpose()?),
+            Builder::Number(numbers) => numbers.append_option(cell.map(|own| reading.number(own)).transpose()?),
+            Builder::Boolean(flags) => flags.append_option(cell.map(|own| own.eq_ignore_ascii_case("true"))),
+            Builder::Date(days) => {
+                let moment = cell.map(|own| reading.moment(own)).transpose()?;
+                days.append_option(moment.map(|own| Date32Type::from_naive_date(own.wall.date())));
+            }
+            Builder::Timestamp(times) => times.append_option(cell.map(|own| reading.microseconds(own)).transpose()?),
+        }
+        Ok(())
+    }
+
+    pub fn finish(&mut self) -> ArrayRef {
+        match &mut self.builder {
+            Builder::Null(own) => Arc::new(std::mem::take(own).finish()),
+            Builder::Text(own) => Arc::new(own.finish()),
+            Builder::Integer(own) => Arc::new(own.finish()),
+            Builder::Number(own) => Arc::new(own.finish()),
+            Builder::Boolean(own) => Arc::new(own.finish()),
+            Builder::Date(own) => Arc::new(own.finish()),
+            Builder::Timestamp(own) => Arc::new(own.finish()),
+        }
+    }
+}
+
+/// pandas writes the integers of a column with gaps as `12.0`.
+fn integer(text: &str) -> Result<i64, Complaint> {
+    text.strip_suffix(".0").unwrap_or(text).parse().map_err(|_| "is not an integer")
+}
+
+impl Reading<'_> {
+    fn present<'t>(&self, text: &'t str) -> Result<Option<&'t str>, Complaint> {
+        match marks_missing(text) {
+            _ if self.options.is_null(text) => Ok(None),
+            true if self.markers_are_missing => Ok(None),
+            true if self.markers_are_doubtful && text == "NA" => Err(
+                "may be a value, or a missing one as in the file's other columns; give read_csv nulls => 'NA' if it \
+                 is missing, or nulls => '' if not",
+            ),
+            _ => Ok(Some(text)),
+        }
+    }
+
+    fn number(&self, text: &str) -> Result<f64, Complaint> {
+        let number = if self.decimal_commas { text.replace(',', ".").parse() } else { text.parse() };
+        number.map_err(|_| "is not a number")
+    }
+
+    fn moment(&self, text: &str) -> Result<Moment, Complaint> {
+        if let Some(moment) = self.lens.given_date(text).or_else(|| dates::iso(text)) {
+            return Ok(moment);
+        }
+        match (dates::read(text), self.day_first) {
+            _ if self.options.date_format.is_some() => Err("is not a date in `date_format`"),
+            (None, _) => Err("is not a date, as the others are; mend it, or give read_csv `nulls` or `types`"),
+            (Some(Spelled::NoCentury), _) => Err("has no century; give read_csv a `date_format`, such as '%d/%m/%y'"),
+            (Some(Spelled::Either { .. }), None) => Err(
+                "is ambiguous, and the other rows do not settle whether the day or the month is first; give read_csv \
+                 date_format => '%d/%m/%Y' or '%m/%d/%Y'",
+            ),
+            (Some(Spelled::Either { day_first, month_first }), Some(is_day_first)) => {
+                Ok(if is_day_first { day_first } else { month_first })
+            }
+            (Some(Spelled::Plain(moment) | Spelled::DayFirst(moment) | Spelled::MonthFirst(moment)), _) => Ok(moment),
+        }
+    }
+
+    fn microseconds(&self, text: &str) -> Result<i64, Complaint> {
+        let Moment { wall, offset, .. } = self.moment(text)?;
+        if offset.is_none() && self.zoned {
+            return Err("has no time zone, though others have one");
+        }
+        Ok(wall.and_utc().timestamp_micros() - i64::from(offset.unwrap_or(0)) * 1_000_000)
+    }
+}

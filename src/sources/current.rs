@@ -1,0 +1,63 @@
+//! A table of the files that a path stands for when a query runs. A job may replace them after it has made a view.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::exec_err;
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::Selection;
+use super::files::DataFile;
+use crate::engine::unoptimising;
+
+#[derive(Debug)]
+pub struct Current {
+    pub selection: Selection,
+    /// As they were, with their table.
+    pub files: Vec<DataFile>,
+    pub table: Arc<dyn TableProvider>,
+}
+
+#[async_trait]
+impl TableProvider for Current {
+    fn schema(&self) -> SchemaRef {
+        self.table.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        // A filter is applied again above the scan, so a random one must not be applied in it too.
+        let support = |filter: &&Expr| match filter.is_volatile() {
+            true => TableProviderFilterPushDown::Unsupported,
+            false => TableProviderFilterPushDown::Inexact,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let (format, files) = self.selection.files(session).await?;
+        let table = match files.iter().map(DataFile::version).eq(self.files.iter().map(DataFile::version)) {
+            true => Arc::clone(&self.table),
+            false => self.selection.table(session, format, &files).await?,
+        };
+        if table.schema().fields() != self.schema().fields() {
+            let path = &self.selection.path;
+            return exec_err!("the columns of '{path}' have changed since its view was made; create the view again");
+        }
+        let state = unoptimising(session);
+        table.scan(state.as_ref().map_or(session, |state| state), projection, filters, limit).await
+    }
+}

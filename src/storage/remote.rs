@@ -1,0 +1,198 @@
+//! Puts a finished output in place in an object store.
+//!
+//! One object appears whole by itself. A folder cannot be renamed there, so a small ledger beside it names the run
+//! whose files count, and one conditional write of that ledger replaces the folder.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use datafusion::datasource::object_store::ObjectStoreUrl;
+use datafusion::error::Result;
+use futures::TryStreamExt;
+use object_store::path::Path;
+use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion, WriteMultipart};
+use url::Url;
+
+use super::Run;
+use super::folder::{files_in, name_of};
+
+const CHUNK_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Remote {
+    pub store: Arc<dyn ObjectStore>,
+    pub bucket: ObjectStoreUrl,
+    pub key: Path,
+}
+
+impl Remote {
+    pub fn name_of(&self, key: &Path) -> String {
+        format!("{}{key}", self.bucket)
+    }
+
+    pub fn url_of(&self, key: &Path) -> Url {
+        let mut url: Url = AsRef::<Url>::as_ref(&self.bucket).clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(key.parts());
+        }
+        url
+    }
+
+    pub async fn put_file(&self, file: &std::path::Path) -> Result<()> {
+        upload(self.store.as_ref(), file, &self.key).await
+    }
+
+    /// What the folder holds, all of it written by runs like this one.
+    pub async fn require_replaceable(&self) -> Result<Vec<ObjectMeta>> {
+        if self.key.filename().is_none() {
+            return Err(io::Error::other("a whole bucket cannot be replaced; write to a folder in it").into());
+        }
+        let has_ledger = Ledger::read(self.store.as_ref(), &self.key).await?.is_some();
+        let objects: Vec<_> = self.store.list(Some(&self.key)).try_collect().await?;
+        // Some servers list a folder as an empty object.
+        match objects.iter().find(|own| own.size > 0 && (!has_ledger || run_of(own).is_none())) {
+            None => Ok(objects.into_iter().filter(|own| run_of(own).is_some()).collect()),
+            Some(foreign) => Err(io::Error::other(format!(
+                "the folder has {}, which was not written with it; move that, or write elsewhere",
+                foreign.location
+            ))
+            .into()),
+        }
+    }
+
+    /// The files of `folder` are named for `run`.
+    pub async fn put_folder(&self, folder: &std::path::Path, run: Run) -> Result<()> {
+        let store = self.store.as_ref();
+        let (current, version) = Ledger::read(store, &self.key).await?.unzip();
+        let stale = self.require_replaceable().await?;
+        // From here on, no run that began earlier can finish, so what those have uploaded is safe to delete.
+        let claim = Ledger { writer: run, ..current.unwrap_or(Ledger { run, files: 0, writer: run }) };
+        let claim = claim.write(store, &self.key, version.map_or(PutMode::Create, PutMode::Update)).await?;
+        let mut files = files_in(folder)?;
+        files.retain(|file| Run::of_part(&name_of(file)).is_some());
+        for file in &files {
+            let below = file.strip_prefix(folder).unwrap_or(file).display();
+            upload(store, file, &Path::parse(format!("{}/{below}", self.key)).map_err(Error::from)?).await?;
+        }
+        Ledger { run, files: files.len(), writer: run }.write(store, &self.key, PutMode::Update(claim)).await?;
+        for object in stale {
+            match store.delete(&object.location).await {
+                Err(Error::NotFound { .. }) => {}
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The objects beneath `root` in order, less those of runs that are unfinished or have been replaced.
+pub async fn published(store: &dyn ObjectStore, root: &Path) -> Result<Vec<ObjectMeta>> {
+    let mut objects: Vec<_> = store.list(Some(root)).try_collect().await?;
+    objects.sort_by(|a, b| a.location.cmp(&b.location));
+    let (mut ledgers, mut kept) = (HashMap::<Path, Option<Ledger>>::new(), Vec::new());
+    for object in objects {
+        let mut counts = true;
+        if let Some(run) = run_of(&object) {
+            let mut folders: Vec<_> = object.location.parts().collect();
+            folders.pop();
+            // Folders beneath an output's own are its partitions.
+            while folders.pop_if(|last| last.as_ref().contains('=')).is_some() {
+                counts &=
+                    ledger_allows(store, &mut ledgers, object.location.parts().take(folders.len() + 1), run).await?;
+            }
+            counts &= ledger_allows(store, &mut ledgers, folders.into_iter(), run).await?;
+        }
+        kept.extend(counts.then_some(object));
+    }
+    for (folder, ledger) in ledgers.iter().filter_map(|(folder, own)| Some((folder, (*own)?))) {
+        let all: Vec<_> = store.list(Some(folder)).try_collect().await?;
+        let current: Vec<_> = all.iter().filter(|own| run_of(own) == Some(ledger.run)).collect();
+        let wanted = current.iter().filter(|own| own.location.prefix_matches(root)).count();
+        let listed = kept.iter().filter(|own| run_of(own) == Some(ledger.run) && own.location.prefix_matches(folder));
+        if current.len() != ledger.files || listed.count() != wanted {
+            return Err(io::Error::other(format!("{folder} lacks some of its files, or was just replaced")).into());
+        }
+    }
+    Ok(kept)
+}
+
+async fn ledger_allows<'a>(
+    store: &dyn ObjectStore,
+    ledgers: &mut HashMap<Path, Option<Ledger>>,
+    folder: impl Iterator<Item = object_store::path::PathPart<'a>>,
+    run: Run,
+) -> Result<bool> {
+    let folder: Path = folder.collect();
+    if !ledgers.contains_key(&folder) {
+        ledgers.insert(folder.clone(), Ledger::read(store, &folder).await?.map(|(ledger, _)| ledger));
+    }
+    Ok(ledgers[&folder].is_none_or(|ledger| ledger.run == run && ledger.files > 0))
+}
+
+fn run_of(object: &ObjectMeta) -> Option<Run> {
+    Run::of_part(object.location.filename()?)
+}
+
+#[derive(Clone, Copy)]
+struct Ledger {
+    run: Run,
+    /// Zero until the first run has finished.
+    files: usize,
+    /// The last run to begin. It makes each claim's bytes, and so its version, unlike any other's.
+    writer: Run,
+}
+
+impl Ledger {
+    fn key(folder: &Path) -> Result<Path> {
+        let (parent, name) = folder.as_ref().rsplit_once('/').unwrap_or(("", folder.as_ref()));
+        Ok(Path::parse(format!("{parent}/.{name}.phenosql")).map_err(Error::from)?)
+    }
+
+    async fn read(store: &dyn ObjectStore, folder: &Path) -> Result<Option<(Self, UpdateVersion)>> {
+        let key = Self::key(folder)?;
+        let object = match store.get(&key).await {
+            Err(Error::NotFound { .. }) => return Ok(None),
+            object => object?,
+        };
+        let version = UpdateVersion { e_tag: object.meta.e_tag.clone(), version: object.meta.version.clone() };
+        let parse = |text: &str| match text.split(' ').collect::<Vec<_>>()[..] {
+            [run, files, writer] => {
+                Some(Self { run: Run::parse(run)?, files: files.parse().ok()?, writer: Run::parse(writer)? })
+            }
+            _ => None,
+        };
+        let ledger = parse(&String::from_utf8_lossy(&object.bytes().await?));
+        Ok(Some((ledger.ok_or_else(|| io::Error::other(format!("{key} is damaged")))?, version)))
+    }
+
+    async fn write(self, store: &dyn ObjectStore, folder: &Path, mode: PutMode) -> Result<UpdateVersion> {
+        let text = format!("{} {} {}", self.run, self.files, self.writer);
+        match store.put_opts(&Self::key(folder)?, text.into(), mode.into()).await {
+            Err(Error::Precondition { .. } | Error::AlreadyExists { .. }) => {
+                Err(io::Error::other("another run is writing the same folder, and takes over").into())
+            }
+            written => Ok(written?.into()),
+        }
+    }
+}
+
+async fn upload(store: &dyn ObjectStore, file: &std::path::Path, key: &Path) -> Result<()> {
+    let mut file = File::open(file)?;
+    let mut next_chunk = || -> io::Result<_> {
+        let mut chunk = Vec::new();
+        (&mut file).take(CHUNK_BYTES as u64).read_to_end(&mut chunk).map(|_| chunk)
+    };
+    let mut chunk = next_chunk()?;
+    if chunk.len() < CHUNK_BYTES {
+        return Ok(store.put(key, chunk.into()).await.map(drop)?);
+    }
+    let mut parts = WriteMultipart::new_with_chunk_size(store.put_multipart(key).await?, CHUNK_BYTES);
+    while !chunk.is_empty() {
+        parts.wait_for_capacity(4).await?;
+        parts.put(chunk.into());
+        chunk = next_chunk()?;
+    }
+    Ok(parts.finish().await.map(drop)?)
+}
