@@ -22,7 +22,7 @@ mod storage;
 use std::sync::Arc;
 
 pub use datafusion;
-use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 /// Adds the functions, and the planner fixes that they need, to a context. A second call changes nothing.
@@ -34,9 +34,10 @@ pub fn register(context: &SessionContext) {
 }
 
 /// A context with the functions, in which a `COPY` that fails leaves the previous output as it was, and an external
-/// CSV table keeps its codes as they are written.
+/// CSV table keeps its codes as they are written. Its memory limit follows the machine's or the container's memory.
 pub fn session() -> SessionContext {
-    session_with(SessionConfig::new(), Arc::default())
+    let runtime = RuntimeEnvBuilder::new().with_memory_limit(engine::default_memory_limit(), 1.0).build_arc();
+    session_with(SessionConfig::new(), runtime.unwrap_or_default())
 }
 
 /// As [`session`], with your own settings and resources.

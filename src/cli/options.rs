@@ -38,7 +38,7 @@ pub struct Options {
     #[arg(long, global = true, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
     pub threads: Option<usize>,
 
-    /// Stop with an error rather than hold more than this, such as 500M or 2G
+    /// Spill or stop rather than hold more than this, such as 500M or 2G [default: 70% of the memory there is]
     #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
     pub memory_limit: Option<usize>,
 

@@ -11,15 +11,19 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
 use super::{Fault, Options, STACK_BYTES, Status};
-use crate::engine::Tally;
+use crate::engine::{Gauge, Tally, default_memory_limit};
 use crate::sources::Rehearsal;
 use crate::storage::Scratch;
 
 /// How long stopped work is given to clear up after itself.
 const GRACE: Duration = Duration::from_millis(500);
 
+const GAUGE_PERIOD: Duration = Duration::from_millis(20);
+
 pub struct Shell {
     pub context: SessionContext,
+    /// The memory past which work is stopped, whatever the pool knows of it.
+    ceiling: usize,
     workers: Option<Runtime>,
     /// Apart from the workers, so that signals are heard however busy those are.
     listener: Runtime,
@@ -38,10 +42,8 @@ impl Shell {
             config.set_extension(Arc::new(Tally::default()));
         }
         // A job may write to a folder and then read it, so listings are never cached.
-        let mut resources = RuntimeEnvBuilder::new().with_object_list_cache_limit(0);
-        if let Some(bytes) = options.memory_limit {
-            resources = resources.with_memory_limit(bytes, 1.0);
-        }
+        let memory_limit = options.memory_limit.unwrap_or_else(default_memory_limit);
+        let resources = RuntimeEnvBuilder::new().with_object_list_cache_limit(0).with_memory_limit(memory_limit, 1.0);
         let context = crate::session_with(config.with_target_partitions(threads), resources.build_arc()?);
         if options.quiet {
             crate::on_notice(&context, |_| {});
@@ -55,10 +57,14 @@ impl Shell {
             drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
         };
-        Ok(Self { context, workers: Some(workers), listener, interrupt, terminate })
+        // A limit that was given is for queries, and the program itself needs some room beside it.
+        let ceiling =
+            memory_limit.saturating_add((memory_limit / 5).max(options.memory_limit.map_or(0, |_| 200 << 20)));
+        Ok(Self { context, ceiling, workers: Some(workers), listener, interrupt, terminate })
     }
 
-    /// Runs `work` on a thread of its own, since planning and printing can block, until it ends or a signal comes.
+    /// Runs `work` on a thread of its own, since planning and printing can block, until it ends, a signal comes or
+    /// memory runs out.
     pub fn supervise<T: Send + 'static>(
         &mut self,
         work: impl AsyncFnOnce(&SessionContext) -> Result<T, DataFusionError> + Send + 'static,
@@ -76,17 +82,33 @@ impl Shell {
             finish.send(outcome?).ok()
         })?;
         self.listener.block_on(async {
-            let status = tokio::select! {
+            let fault = tokio::select! {
                 biased;
-                _ = self.terminate.recv() => Status::Terminated,
-                _ = self.interrupt.recv() => Status::Interrupted,
+                _ = self.terminate.recv() => Status::Terminated.because("terminated"),
+                _ = self.interrupt.recv() => Status::Interrupted.because("interrupted"),
                 outcome = &mut finished => return Ok(outcome.map_err(|_| Fault::panic())??),
+                fault = outgrown(self.ceiling) => fault,
             };
             drop(stop);
             drop(tokio::time::timeout(GRACE, finished).await);
-            Err(status.because(status.name()))
+            Err(fault)
         })
     }
+}
+
+/// Tables, results and DataFusion's buffers are not in the pool's accounts, and the kernel would not say why it killed.
+async fn outgrown(ceiling: usize) -> Fault {
+    tokio::time::sleep(GAUGE_PERIOD).await;
+    let Some(mut gauge) = Gauge::new() else { return std::future::pending().await };
+    // Memory that is already held must not stop the statement that would free it.
+    let ceiling = ceiling.max(gauge.resident_bytes());
+    while gauge.resident_bytes() <= ceiling {
+        tokio::time::sleep(GAUGE_PERIOD).await;
+    }
+    Status::OutOfResources.because(format!(
+        "memory has grown past {} MB; raise the memory limit, or COPY a large result to a file instead of keeping it in a table",
+        ceiling >> 20
+    ))
 }
 
 impl Drop for Shell {

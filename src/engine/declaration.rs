@@ -12,12 +12,21 @@ use super::{Arguments, Duration, Job, Opener, Result, Shape, Value, fail};
 pub struct Function {
     pub name: &'static str,
     pub parameters: &'static [Parameter],
-    /// Whether a patient's output comes from their rows of the first input alone, so that a filter on `patient_id`
-    /// may be applied to that input instead.
-    pub by_patient: bool,
+    pub basis: Basis,
     /// Checks what the parameters cannot check one by one, and gives the output columns. Reads no data.
     pub plan: fn(&Arguments) -> Result<Vec<Field>>,
     pub run: fn(&Job) -> Result<()>,
+}
+
+/// What a patient's output depends on, which decides the filters on `patient_id` that may be applied to the input.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Basis {
+    /// Their own rows of the first input, so any filter may.
+    Patient,
+    /// The same, but the input as a whole is checked against a model. So only a filter that names its patients may:
+    /// then it is their records that must suit the model.
+    PatientAndModel,
+    Everyone,
 }
 
 impl fmt::Debug for Function {

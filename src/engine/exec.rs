@@ -20,7 +20,10 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Par
 
 use super::copy::Staging;
 use super::failure::{OUR_FAULT, panic_message};
-use super::{Arguments, Function, Job};
+use super::wanted::Wanted;
+use super::{Arguments, Basis, Function, Job};
+use datafusion::config::ConfigOptions;
+use datafusion::physical_plan::filter_pushdown::{ChildFilterDescription, FilterDescription, FilterPushdownPhase};
 
 #[derive(Clone, Debug)]
 pub enum Work {
@@ -44,6 +47,8 @@ pub struct FunctionExec {
     inputs: Vec<Arc<dyn ExecutionPlan>>,
     properties: Arc<PlanProperties>,
     executed: AtomicBool,
+    /// For the first input, where another lists the patients.
+    pub(super) wanted: Option<Wanted>,
 }
 
 impl FunctionExec {
@@ -55,7 +60,10 @@ impl FunctionExec {
             Boundedness::Bounded,
         );
         let (metrics, executed) = Default::default();
-        Self { work, inputs, properties: Arc::new(properties), metrics, executed }
+        let lists_patients = matches!(&work, Work::Function(function, arguments)
+            if function.basis != Basis::Everyone && (arguments.has("patients") || arguments.has("cohort")));
+        let wanted = inputs.first().filter(|_| lists_patients).and_then(|events| Wanted::of(events.as_ref()));
+        Self { work, inputs, properties: Arc::new(properties), metrics, executed, wanted }
     }
 
     /// A scan or a repartition that has run gives no rows the next time, or panics, unless it is reset.
@@ -99,7 +107,31 @@ impl ExecutionPlan for FunctionExec {
     }
 
     fn with_new_children(self: Arc<Self>, inputs: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self::new(self.work.clone(), inputs, self.schema())))
+        Ok(Arc::new(Self { wanted: self.wanted.clone(), ..Self::new(self.work.clone(), inputs, self.schema()) }))
+    }
+
+    fn gather_filters_for_pushdown(
+        &self,
+        phase: FilterPushdownPhase,
+        parent_filters: Vec<Arc<dyn PhysicalExpr>>,
+        _: &ConfigOptions,
+    ) -> Result<FilterDescription> {
+        let is_by_patient = matches!(&self.work, Work::Function(function, _) if function.basis == Basis::Patient);
+        // Those of a join or a top-k change while it runs, and could cut a history short. Ours are settled before.
+        let is_settled = |own: &Arc<dyn PhysicalExpr>| Wanted::is_one(own.as_ref());
+        let may_pass = phase == FilterPushdownPhase::Post && is_by_patient && parent_filters.iter().all(is_settled);
+        let mut description = FilterDescription::new();
+        for (at, input) in self.inputs.iter().enumerate() {
+            let mut child = match at == 0 && may_pass {
+                true => ChildFilterDescription::from_child(&parent_filters, input)?,
+                false => ChildFilterDescription::all_unsupported(&parent_filters),
+            };
+            if let Some(wanted) = self.wanted.as_ref().filter(|_| at == 0 && phase == FilterPushdownPhase::Post) {
+                child = child.with_self_filter(Arc::clone(&wanted.filter) as _);
+            }
+            description = description.with_child(child);
+        }
+        Ok(description)
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

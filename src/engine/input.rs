@@ -31,7 +31,11 @@ impl Input<'_> {
         self.plan.schema()
     }
 
-    /// Folds each partition into a state of its own, in parallel. `step` returns the bytes that it added.
+    pub fn partitions(&self) -> usize {
+        self.plan.properties().partitioning.partition_count().max(1)
+    }
+
+    /// Folds each partition into a state of its own, in parallel. `step` returns the bytes that the state holds.
     pub fn fold<State: Default + Send + 'static>(
         self,
         step: impl Fn(&mut State, RecordBatch) -> Result<usize> + Send + Sync + 'static,
@@ -43,10 +47,12 @@ impl Input<'_> {
                 let (step, memory) = (Arc::clone(&step), Arc::clone(&self.job.memory));
                 let rows = self.job.counter("input_rows");
                 tasks.spawn(async move {
-                    let mut state = State::default();
+                    let (mut state, mut reserved) = (State::default(), 0);
                     while let Some(batch) = next_batch(&mut stream, name).await? {
                         rows.add(batch.num_rows());
-                        job::reserve(&memory, step(&mut state, batch)?)?;
+                        let held = step(&mut state, batch)?;
+                        memory.shrink(usize::saturating_sub(reserved, held));
+                        job::reserve(&memory, held.saturating_sub(std::mem::replace(&mut reserved, held)))?;
                         tokio::task::consume_budget().await;
                     }
                     Result::<_>::Ok(state)

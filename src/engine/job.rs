@@ -8,7 +8,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::error::DataFusionError;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder, RecordOutput,
@@ -18,6 +18,7 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
 
 use super::exec::{FunctionExec, Work};
+use super::wanted::Wanted;
 use super::{Arguments, Input, Notices, Result};
 
 type Output = Sender<Result<RecordBatch, DataFusionError>>;
@@ -33,6 +34,7 @@ pub struct Job {
     schema: SchemaRef,
     metrics: ExecutionPlanMetricsSet,
     baseline: BaselineMetrics,
+    wanted: Option<Wanted>,
 }
 
 impl Job {
@@ -52,6 +54,7 @@ impl Job {
             schema: exec.schema(),
             metrics: exec.metrics.clone(),
             baseline: BaselineMetrics::new(&exec.metrics, 0),
+            wanted: exec.wanted.clone(),
             context,
             output,
         })
@@ -112,6 +115,34 @@ impl Job {
             let range = start..rows.min(start + Self::BATCH_ROWS);
             self.send([self.batch(range.len(), |name| column(name, range.clone()))?])
         })
+    }
+
+    /// Says, before the first input is read, that its rows of other patients than `ids` will not be used.
+    pub fn want_only(&self, ids: &ArrayRef) -> Result<()> {
+        Ok(self.wanted.as_ref().map_or(Ok(()), |wanted| wanted.narrow_to(ids))?)
+    }
+
+    /// The bytes of an input to hold, where it can be worked through in parts. `None` if there is no disk to use.
+    pub fn room_before_spilling(&self) -> Option<usize> {
+        const USUAL: usize = 64 << 20;
+        let room = match self.context.memory_pool().memory_limit() {
+            MemoryLimit::Finite(limit) => USUAL.min(limit / 8),
+            _ => USUAL,
+        };
+        self.context.runtime_env().disk_manager.tmp_files_enabled().then_some(room)
+    }
+
+    /// Reserves memory that [`Self::releasing`] leaves alone, until the result is dropped.
+    pub fn reservation(&self) -> impl Fn(usize) -> Result<(), Error> {
+        let own = self.memory.new_empty();
+        move |bytes| reserve(&own, bytes)
+    }
+
+    /// Gives back whatever `work` reserves.
+    pub fn releasing<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (before, outcome) = (self.memory.size(), work());
+        self.memory.shrink(self.memory.size().saturating_sub(before));
+        outcome
     }
 
     pub fn notify(&self, message: &str) {

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
-use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Projection};
+use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Operator, Projection, col};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use super::Others;
 use super::call::Call;
+use super::{Basis, Others};
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
@@ -44,12 +44,32 @@ impl OptimizerRule for GuardFilters {
         }
         let Some(call) = Call::of(beneath) else { return self.0.rewrite(plan, config) };
         let (pushed, kept): (Vec<_>, Vec<_>) =
-            predicates.into_iter().partition(|predicate| call.function.by_patient && chooses_patients(predicate));
+            predicates.into_iter().partition(|predicate| match call.function.basis {
+                Basis::Patient => chooses_patients(predicate),
+                Basis::PatientAndModel => chooses_patients(predicate) && names_patients(predicate),
+                Basis::Everyone => false,
+            });
         if pushed.is_empty() {
             return Ok(Transformed::no(plan));
         }
-        let mut inputs = call.inputs.clone();
-        inputs[0] = filtered(inputs[0].clone(), pushed)?;
+        let (mut inputs, id_type) =
+            (call.inputs.clone(), call.schema.field_with_unqualified_name("patient_id")?.data_type());
+        for (at, (input, (name, _))) in inputs.iter_mut().zip(&call.arguments.relations).enumerate() {
+            if at == 0 || *name == "patients" {
+                // The ids of two inputs can differ in type.
+                let id = col("patient_id").cast_to(id_type, input.schema())?;
+                let on_input = |own: &Expr| {
+                    own.clone().transform_up(|expr| {
+                        Ok(match expr {
+                            Expr::Column(_) => Transformed::yes(id.clone()),
+                            other => Transformed::no(other),
+                        })
+                    })
+                };
+                *input =
+                    filtered(input.clone(), pushed.iter().map(|own| on_input(own).data()).collect::<Result<_>>()?)?;
+            }
+        }
         Ok(Transformed::yes(filtered(call.rebuilt(inputs, None)?.into_plan(), kept)?))
     }
 }
@@ -64,6 +84,17 @@ fn chooses_patients(predicate: &Expr) -> bool {
         && columns.iter().all(|column| column.name == "patient_id")
         && !predicate.is_volatile()
         && matches!(predicate.exists(reaches_out), Ok(false))
+}
+
+fn names_patients(predicate: &Expr) -> bool {
+    match predicate {
+        Expr::InList(list) => !list.negated && matches!(*list.expr, Expr::Column(_)),
+        Expr::BinaryExpr(own) if own.op == Operator::Or => names_patients(&own.left) && names_patients(&own.right),
+        Expr::BinaryExpr(own) => {
+            own.op == Operator::Eq && matches!((&*own.left, &*own.right), (Expr::Column(_), Expr::Literal(..)))
+        }
+        _ => false,
+    }
 }
 
 fn filtered(plan: LogicalPlan, predicates: Vec<Expr>) -> Result<LogicalPlan> {

@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use phenosql_kernels::folds;
 
-use crate::engine::{Function, Job, Kind, Others, Parameter, Result, Shape, Value, plural};
+use crate::engine::{Basis, Function, Job, Kind, Others, Parameter, Result, Shape, Value, plural};
 use crate::relations::columns::{INDEX_TIME, LABEL, PATIENT_ID, carried_fields, field, integers};
 use crate::relations::labels::Population;
 use crate::relations::samples::SampleKey;
@@ -16,7 +16,7 @@ pub const FOLDS: Parameter = Parameter::with_default("folds", Kind::Integer(2, 1
 pub static ASSIGN_FOLDS: Function = Function {
     name: "assign_folds",
     parameters: &[Parameter::required("patients", Kind::Relation(&PATIENTS)), FOLDS, Parameter::SEED],
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |arguments| {
         Ok([carried_fields(arguments.schema("patients"), &["fold"]), vec![field("fold", DataType::Int64)]].concat())
     },

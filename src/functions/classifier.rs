@@ -6,7 +6,7 @@ use phenosql_kernels::Rows;
 use phenosql_kernels::classifier::{self, Feature, Loss, MIN_PATIENTS_TO_TUNE, Options, probability};
 
 use super::classifier_model::{ClassifierModel, Training};
-use crate::engine::{Arguments, Function, Job, Kind, Others, Parameter, Result, Shape, Value, fail, plural};
+use crate::engine::{Arguments, Basis, Function, Job, Kind, Others, Parameter, Result, Shape, Value, fail, plural};
 use crate::relations::columns::{
     INDEX_TIME, LABEL, PATIENT_ID, carried_fields, field, flags, integers, number_field, numbers, text_field, texts,
 };
@@ -38,7 +38,7 @@ pub static FIT: Function = Function {
         Parameter::with_default("standardize", Kind::Flag, Value::Flag(true)).named_only(),
         Parameter::SEED.named_only(),
     ],
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |arguments| SampleKey::joining(arguments, "features", "labels").map(|_| model::fields()),
     run: fit,
 };
@@ -46,7 +46,7 @@ pub static FIT: Function = Function {
 pub static PREDICT: Function = Function {
     name: "classifier_predict",
     parameters: &[FEATURES_PARAMETER, MODEL, PATIENTS_PARAMETER, MIN_COVERAGE],
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |arguments| {
         SampleKey::joining_if_given(arguments, "features", "patients")?;
         Ok(prediction_fields(
@@ -61,7 +61,7 @@ pub static PREDICT: Function = Function {
 pub static WEIGHTS: Function = Function {
     name: "classifier_weights",
     parameters: &[MODEL],
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |_| Ok(vec![text_field("feature"), number_field("weight")]),
     run: |job| {
         let ClassifierModel { names, linear, .. } = ClassifierModel::read(job.input("model"))?;

@@ -2,22 +2,27 @@
 
 use std::ops::Range;
 
+use phenosql_kernels::graph::Event;
 use phenosql_kernels::in_waves;
 
-use crate::engine::{Function, Job, Result};
+use crate::engine::{Basis, Function, Job, Result};
 use crate::relations::events::{self, EVENTS_PARAMETER};
 use crate::relations::features;
+use crate::relations::gather::{Gathered, Holding};
 
 pub static EVENT_COUNTS: Function = Function {
     name: "event_counts",
     parameters: &[EVENTS_PARAMETER],
-    by_patient: true,
+    basis: Basis::Patient,
     plan: features::fields_for_events,
     run,
 };
 
 fn run(job: &Job) -> Result<()> {
-    let mut histories = events::read(job.input("events"))?;
+    events::read(job.input("events"), Holding::Parts)?.for_each(job, |part| count(job, part))
+}
+
+fn count(job: &Job, mut histories: Gathered<Event>) -> Result<()> {
     histories.rows.for_each_row(|events| events.sort_unstable_by_key(|event| event.code));
     let make = |samples: &Range<usize>| {
         let runs =

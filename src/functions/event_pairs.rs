@@ -1,11 +1,12 @@
 //! `event_pairs`.
 
+use phenosql_kernels::graph::Event;
 use phenosql_kernels::pairs::event_pairs;
 
-use crate::engine::{Arguments, Duration, Function, Job, Kind, Parameter, Result};
+use crate::engine::{Arguments, Basis, Duration, Function, Job, Kind, Parameter, Result};
 use crate::relations::columns::field;
 use crate::relations::events::{self, EVENTS_PARAMETER};
-use crate::relations::records::SampleRecords;
+use crate::relations::gather::{Gathered, Holding};
 use crate::relations::samples::key_fields;
 
 pub static EVENT_PAIRS: Function = Function {
@@ -17,7 +18,7 @@ pub static EVENT_PAIRS: Function = Function {
         Parameter::optional("within", Kind::Reach),
         Parameter::optional("without", Kind::Text).or_list(),
     ],
-    by_patient: true,
+    basis: Basis::Patient,
     plan: |arguments| {
         within(arguments)?;
         let time = arguments.schema("events").field_with_name("time")?.data_type();
@@ -36,21 +37,26 @@ fn within(arguments: &Arguments) -> Result<f64> {
 }
 
 fn run(job: &Job) -> Result<()> {
-    let (SampleRecords { samples, codes, clock, records }, within) =
-        (SampleRecords::read(job)?, within(&job.arguments)?);
-    let index = codes.index();
+    let parts = events::read(job.input("events"), Holding::Parts)?;
+    let (codes, index) = (parts.codes(), parts.codes().index());
     let roles = ["first", "second", "without"].map(|role| {
         let mut chosen = vec![false; codes.len()];
         for name in job.arguments.texts(role) {
             match index.get(name.as_str()) {
                 Some(&code) => chosen[code as usize] = true,
-                None if samples.is_empty() => {}
+                None if index.is_empty() => {}
                 None => job.notify(&format!("no event has the code '{name}' of `{role}`")),
             }
         }
         chosen
     });
-    let mut pairs = records.events.iter().zip(0..).flat_map(|(events, sample)| {
+    parts.for_each(job, |part| send_pairs(job, &part, &roles))
+}
+
+/// `roles` says of each code whether it is in `first`, in `second` and in `without`.
+fn send_pairs(job: &Job, Gathered { samples, rows, .. }: &Gathered<Event>, roles: &[Vec<bool>; 3]) -> Result<()> {
+    let (clock, within) = (events::clock(job.arguments.schema("events"))?, within(&job.arguments)?);
+    let mut pairs = rows.iter().zip(0..).flat_map(|(events, sample)| {
         let times = roles.each_ref().map(|chosen| {
             let mut times: Vec<_> =
                 events.iter().filter(|event| chosen[event.code as usize]).map(|event| event.time).collect();

@@ -6,7 +6,7 @@ use arrow::datatypes::Field;
 use arrow::row::{RowConverter, SortField};
 use phenosql_kernels::matching::match_controls;
 
-use crate::engine::{Arguments, Function, Job, Kind, Others, Parameter, Result, Shape, Value, fail, plural};
+use crate::engine::{Arguments, Basis, Function, Job, Kind, Others, Parameter, Result, Shape, Value, fail, plural};
 use crate::relations::columns::carried_fields;
 use crate::relations::labels::{LABELS, Population};
 use crate::relations::samples::SampleKey;
@@ -22,7 +22,7 @@ pub static MATCH_CONTROLS: Function = Function {
         Parameter::with_default("ratio", Kind::Number(1e-6, 1e6), Value::Number(4.0)),
         Parameter::SEED,
     ],
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |arguments| strata(arguments).map(|_| carried_fields(arguments.schema("labels"), &[])),
     run,
 };

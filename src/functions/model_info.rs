@@ -1,13 +1,13 @@
 //! `model_info`.
 
-use crate::engine::Function;
+use crate::engine::{Basis, Function};
 use crate::relations::columns::{text_field, texts};
 use crate::relations::model::{FORMAT_VERSION, MODEL, Model};
 
 pub static MODEL_INFO: Function = Function {
     name: "model_info",
     parameters: &[MODEL],
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |_| Ok(vec![text_field("key"), text_field("value")]),
     run: |job| {
         let (model, version) = (Model::read(job.input("model"))?, FORMAT_VERSION.to_string());

@@ -10,7 +10,7 @@ use phenosql_kernels::motifs::{self, Motifs, Options};
 use phenosql_kernels::statistics::{most_used, ranks_of};
 
 use super::signature::fit::STRENGTH;
-use crate::engine::{Arguments, Duration, Function, Job, Kind, Parameter, Result, Value, fail, plural};
+use crate::engine::{Arguments, Basis, Duration, Function, Job, Kind, Parameter, Result, Value, fail, plural};
 use crate::relations::columns::{field, integers, number_field, numbers, text_field};
 use crate::relations::coverage::MIN_COVERAGE;
 use crate::relations::events::{self, EVENTS_PARAMETER};
@@ -37,7 +37,7 @@ pub static FIT: Function = Function {
         Parameter::optional("tol", Kind::Number(0.0, 1.0)),
         Parameter::SEED,
     ],
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |arguments| options(arguments, arguments.duration("bin")).map(|_| model::fields()),
     run: fit,
 };
@@ -45,7 +45,7 @@ pub static FIT: Function = Function {
 pub static TRANSFORM: Function = Function {
     name: "motif_transform",
     parameters: &[EVENTS_PARAMETER, MODEL, MIN_COVERAGE],
-    by_patient: false,
+    basis: Basis::PatientAndModel,
     plan: features::fields_for_events,
     run: transform,
 };
@@ -53,7 +53,7 @@ pub static TRANSFORM: Function = Function {
 pub static CELLS: Function = Function {
     name: "motif_cells",
     parameters: &[MODEL],
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |_| {
         Ok(vec![text_field("feature"), text_field("code"), field("lag", DataType::Int64), number_field("weight")])
     },
@@ -135,13 +135,16 @@ pub fn feature_names(motifs: &Motifs, codes: &Vocabulary) -> Vocabulary {
 fn transform(job: &Job) -> Result<()> {
     let model = Model::read_kind(job.input("model"), KIND)?;
     let (motifs, codes) = read(&model)?;
-    let (input, names) = (SampleRecords::read_for(job, &model, &codes)?, feature_names(&motifs, &codes));
-    let make = |samples: &Range<usize>| {
-        let totals = samples.clone().zip(motifs.transform(&input.records, samples.clone()));
-        let rows = totals.flat_map(|(sample, own)| (0..).zip(own).map(move |(motif, total)| (sample, motif, total)));
-        features::batch(job, &input.samples, &names, &rows.collect::<Vec<_>>())
-    };
-    in_waves(&input.records.events.chunks(4096), job, make, |wave| job.send(wave))
+    let names = feature_names(&motifs, &codes);
+    SampleRecords::for_each_part(job, &model, &codes, |input| {
+        let make = |samples: &Range<usize>| {
+            let totals = samples.clone().zip(motifs.transform(&input.records, samples.clone()));
+            let rows =
+                totals.flat_map(|(sample, own)| (0..).zip(own).map(move |(motif, total)| (sample, motif, total)));
+            features::batch(job, &input.samples, &names, &rows.collect::<Vec<_>>())
+        };
+        in_waves(&input.records.events.chunks(4096), job, make, |wave| job.send(wave))
+    })
 }
 
 fn cells(job: &Job) -> Result<()> {

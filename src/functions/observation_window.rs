@@ -7,7 +7,7 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, Field};
 use phenosql_kernels::Rows;
 
-use crate::engine::{Arguments, Function, Job, Kind, Others, Parameter, Result, Shape};
+use crate::engine::{Arguments, Basis, Function, Job, Kind, Others, Parameter, Result, Shape};
 use crate::relations::clock::{Clock, ticks_in};
 use crate::relations::columns::{INDEX_TIME, PATIENT_ID, carried_fields, complete_rows, field, present};
 use crate::relations::events::EVENTS;
@@ -27,7 +27,7 @@ pub static OBSERVATION_WINDOW: Function = Function {
         GAP,
         INCLUSIVE,
     ],
-    by_patient: true,
+    basis: Basis::Patient,
     plan,
     run,
 };
@@ -62,6 +62,7 @@ impl Cohort {
     fn read(job: &Job, time_type: &DataType, key: &SampleKey) -> Result<Self> {
         let population = Population::read(job.input("cohort"), &SampleKey::of(job.arguments.schema("cohort"))?)?;
         let distinct = population.one_row_each(job)?;
+        job.want_only(&distinct["patient_id"])?;
         let index_times = distinct["index_time"].clone();
         let (owners, owner_of_sample) = key.group(&distinct)?;
         let bounds = Window::new(&job.arguments, Clock::of_checked(time_type))?.bounds(job, time_type, &index_times)?;
@@ -87,15 +88,13 @@ fn run(job: &Job) -> Result<()> {
     // A null code stays: it is a visit at which nothing was seen.
     let required = present(job.arguments.schema("events"), &["patient_id", "index_time", "time"]);
     let mut skipped = 0;
-    let mut verdict = None;
+    let (clock, mut witness) = (Clock::of_checked(&time_type), None);
     let mut matches = Matches::default();
     job.input("events").for_each(|batch| {
         let (batch, incomplete) = complete_rows(batch, &required)?;
         skipped += incomplete;
         let times = ticks_in(&time_type, &batch["time"])?;
-        if !times.is_empty() && !matches!(verdict, Some(Ok(()))) {
-            verdict = Some(Clock::of_checked(&time_type).refuse_date_digits("time", times.iter().copied()));
-        }
+        witness = clock.least_like_date_digits(witness.into_iter().chain(times.iter().copied()));
         let (keys, lengths) = key.runs(&batch)?;
         let mut start = 0;
         for (owner, length) in keys.iter().zip(lengths) {
@@ -112,7 +111,7 @@ fn run(job: &Job) -> Result<()> {
         matches.send(job, &batch, &cohort)
     })?;
     job.report_skipped("events", skipped, &required);
-    verdict.unwrap_or(Ok(()))
+    clock.refuse_date_digits("time", witness)
 }
 
 /// Pairs of an event's row and a sample, not yet sent.

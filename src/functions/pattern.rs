@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use arrow::datatypes::DataType;
 use phenosql_kernels::in_waves;
-use phenosql_kernels::patterns::{self, Counter, Options, Patterns, Step};
+use phenosql_kernels::patterns::{self, Counter, Options, Patterns, Step, Tree};
 
-use crate::engine::{Arguments, Duration, Function, Job, Kind, Parameter, Result, Value};
+use crate::engine::{Arguments, Basis, Duration, Function, Job, Kind, Parameter, Result, Value};
 use crate::relations::columns::{field, integers, number_field, numbers, text_field, texts};
 use crate::relations::coverage::MIN_COVERAGE;
 use crate::relations::events::{self, EVENTS_PARAMETER};
@@ -30,7 +30,7 @@ const PARAMETERS: [Parameter; 5] =
 pub static FIT: Function = Function {
     name: "pattern_fit",
     parameters: &PARAMETERS,
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |arguments| options(arguments, 1).map(|_| model::fields()),
     run: fit,
 };
@@ -38,7 +38,7 @@ pub static FIT: Function = Function {
 pub static TRANSFORM: Function = Function {
     name: "pattern_transform",
     parameters: &[EVENTS_PARAMETER, MODEL, MIN_COVERAGE],
-    by_patient: false,
+    basis: Basis::PatientAndModel,
     plan: features::fields_for_events,
     run: transform,
 };
@@ -46,7 +46,7 @@ pub static TRANSFORM: Function = Function {
 pub static LIST: Function = Function {
     name: "pattern_list",
     parameters: &[MODEL],
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |_| {
         Ok(vec![
             text_field("feature"),
@@ -124,14 +124,19 @@ pub fn feature_names(patterns: &Patterns, codes: &Vocabulary) -> Vocabulary {
 
 fn transform(job: &Job) -> Result<()> {
     let model = Model::read_kind(job.input("model"), KIND)?;
-    let input = SampleRecords::read_for(job, &model, &model.codes()?)?;
-    let patterns = read(&model, &input.codes)?;
-    let (counter, names) = (Counter::new(&patterns, &input.records), feature_names(&patterns, &input.codes));
-    let make = |samples: &Range<usize>| {
-        let counts = |sample| counter.count(sample).into_iter().map(move |(pattern, ways)| (sample, pattern, ways));
-        features::batch(job, &input.samples, &names, &samples.clone().flat_map(counts).collect::<Vec<_>>())
-    };
-    in_waves(&input.records.events.chunks(2048), job, make, |wave| job.send(wave))
+    let codes = model.codes()?;
+    let patterns = read(&model, &codes)?;
+    let (tree, names) = (Tree::new(&patterns), feature_names(&patterns, &codes));
+    SampleRecords::for_each_part(job, &model, &codes, |input| {
+        let make = |samples: &Range<usize>| {
+            let (mut counter, mut rows) = (Counter::new(&tree, &input.records), Vec::new());
+            for sample in samples.clone() {
+                rows.extend(counter.count(sample).iter().map(|&(pattern, ways)| (sample, pattern, ways)));
+            }
+            features::batch(job, &input.samples, &names, &rows)
+        };
+        in_waves(&input.records.events.chunks(2048), job, make, |wave| job.send(wave))
+    })
 }
 
 fn list(job: &Job) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use encoding_rs::Encoding;
 
-use crate::engine::{Arguments, Function, Job, Kind, Opener, Others, Parameter, Result, Shape, fail};
+use crate::engine::{Arguments, Basis, Function, Job, Kind, Opener, Others, Parameter, Result, Shape, fail};
 use crate::relations::columns::carried_fields;
 use crate::sources::csv::{Declared, Options};
 use crate::sources::open_csv;
@@ -26,7 +26,7 @@ pub static READ_CSV: Function = Function {
         Parameter::optional("nulls", Kind::Text).named_only().or_list(),
         DATE_FORMAT,
     ],
-    by_patient: true,
+    basis: Basis::Patient,
     plan: |arguments| Ok(carried_fields(arguments.schema("path"), &[])),
     run,
 };

@@ -3,7 +3,7 @@
 use arrow::array::BooleanArray;
 use arrow::compute::filter_record_batch;
 
-use crate::engine::{Column, Function, Job, Kind, Opener, Others, Parameter, Result, Shape, plural};
+use crate::engine::{Basis, Column, Function, Job, Kind, Opener, Others, Parameter, Result, Shape, plural};
 use crate::relations::columns::{PATIENT_ID, carried_fields, complete_rows, read_texts};
 use crate::relations::events::{CODE_COLUMN, TIME_COLUMN};
 use crate::sources::open_meds;
@@ -18,7 +18,7 @@ const REQUIRED: [&str; 3] = ["patient_id", "time", "code"];
 pub static READ_MEDS: Function = Function {
     name: "read_meds",
     parameters: &[Parameter::required("folder", Kind::Path(&SHARDS, OPEN))],
-    by_patient: true,
+    basis: Basis::Patient,
     plan: |arguments| Ok(carried_fields(arguments.schema("folder"), &[])),
     run,
 };

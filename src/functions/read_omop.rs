@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::read_csv::DATE_FORMAT;
-use crate::engine::{Column, Function, Job, Kind, Opener, Others, Parameter, Result, Shape, Value, plural};
+use crate::engine::{Basis, Column, Function, Job, Kind, Opener, Others, Parameter, Result, Shape, Value, plural};
 use crate::relations::columns::{PATIENT_ID, TEXT, carried_fields, complete_rows, read_texts};
 use crate::relations::events::{CODE_COLUMN, TIME_COLUMN};
 use crate::sources::omop;
@@ -25,7 +25,7 @@ pub static READ_OMOP: Function = Function {
         Parameter::with_default("codes", Kind::Choice(&["concept", "source"]), Value::Choice("concept")),
         DATE_FORMAT,
     ],
-    by_patient: true,
+    basis: Basis::Patient,
     plan: |arguments| Ok(carried_fields(arguments.schema("folder"), &[])),
     run,
 };

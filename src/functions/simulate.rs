@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field};
 use phenosql_kernels::in_waves;
 use phenosql_kernels::simulate::{Simulator, clinic};
 
-use crate::engine::{Function, Job, Kind, Parameter, Result};
+use crate::engine::{Basis, Function, Job, Kind, Parameter, Result};
 use crate::relations::columns::{field, integers, text_field};
 use crate::relations::vocabulary::Vocabulary;
 
@@ -16,7 +16,7 @@ const PATIENTS_A_BATCH: usize = 128;
 pub static SIMULATE_EHR: Function = Function {
     name: "simulate_ehr",
     parameters: &[Parameter::required("patients", Kind::Integer(0, 100_000_000)), Parameter::SEED],
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |_| Ok(event_fields()),
     run: |job| {
         let simulator = Simulator::new(job.arguments.seed());

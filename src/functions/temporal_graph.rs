@@ -10,11 +10,12 @@ use arrow::datatypes::{DataType, Field, Fields};
 use phenosql_kernels::graph::{Decay, Edges, Event, Fan, Gaps, Graphs, Ties};
 use phenosql_kernels::{Rows, in_waves};
 
-use crate::engine::{Aggregate, Arguments, Function, Groups, Input, Job, Kind, Parameter, Result, Value, fail};
+use crate::engine::{Aggregate, Arguments, Basis, Function, Groups, Input, Job, Kind, Parameter, Result, Value, fail};
 use crate::relations::clock::Clock;
 use crate::relations::columns::{field, integers, number_field, optional_numbers, text_field};
 use crate::relations::events::{self, CODE_COLUMN, EVENTS_PARAMETER, TIME_COLUMN};
-use crate::relations::graph::{self, SampleGraphs};
+use crate::relations::gather::Holding;
+use crate::relations::graph::{self, GraphParts, SampleGraphs};
 use crate::relations::samples::key_fields;
 use crate::relations::vocabulary::{Interner, Vocabulary};
 
@@ -26,7 +27,7 @@ pub const TIES: Parameter =
 pub static TEMPORAL_GRAPH: Function = Function {
     name: "temporal_graph",
     parameters: &[EVENTS_PARAMETER, R, DELTA, TIES, Parameter::with_default("stats", Kind::Flag, Value::Flag(false))],
-    by_patient: true,
+    basis: Basis::Patient,
     plan: |arguments| {
         decay(arguments, events::clock(arguments.schema("events"))?)?;
         let stats = vec![field("pairs", DataType::Int64), number_field("mean_gap"), number_field("gap_trend")];
@@ -49,8 +50,8 @@ pub static TEMPORAL_GRAPH_AGG: Aggregate = Aggregate {
 };
 
 /// Reads a graph argument. One that comes straight from `temporal_graph` is kept as its events, which are smaller.
-pub fn read_graphs(input: Input) -> Result<SampleGraphs> {
-    input.take_over(&TEMPORAL_GRAPH, from_events)?.map_or_else(|| graph::read(input), Ok)
+pub fn read_graphs(input: Input, holding: Holding) -> Result<GraphParts> {
+    input.take_over(&TEMPORAL_GRAPH, |job| from_events(job, holding))?.map_or_else(|| graph::read(input, holding), Ok)
 }
 
 fn edge_fields() -> Vec<Field> {
@@ -70,20 +71,16 @@ fn decay(arguments: &Arguments, clock: Clock) -> Result<Decay> {
     Ok(Decay { axis: clock.axis(), r: ticks("r")?, delta: ticks("delta")?, ties: ties(arguments.choice("ties")) })
 }
 
-fn from_events(job: &Job) -> Result<SampleGraphs> {
+fn from_events(job: &Job, holding: Holding) -> Result<GraphParts> {
     let decay = decay(&job.arguments, events::clock(job.arguments.schema("events"))?)?;
-    let histories = events::read(job.input("events"))?;
-    Ok(SampleGraphs {
-        samples: histories.samples,
-        codes: histories.codes,
-        graphs: Graphs::of_events(histories.rows, decay),
-    })
+    Ok(GraphParts::Events(events::read(job.input("events"), holding)?, decay))
 }
 
 fn run(job: &Job) -> Result<()> {
-    let all = from_events(job)?;
-    let make = |samples: &Range<usize>| batches(job, &all, samples);
-    in_waves(&all.graphs.chunks(), job, make, |wave| job.send(wave.into_iter().flatten()))
+    from_events(job, Holding::Parts)?.for_each(job, |part| {
+        let make = |samples: &Range<usize>| batches(job, &part, samples);
+        in_waves(&part.graphs.chunks(), job, make, |wave| job.send(wave.into_iter().flatten()))
+    })
 }
 
 fn batches(job: &Job, all: &SampleGraphs, samples: &Range<usize>) -> Result<Vec<RecordBatch>> {

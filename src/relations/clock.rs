@@ -156,12 +156,17 @@ impl Clock {
         })
     }
 
-    /// Differences between `YYYYMMDD` numbers are not durations, but would pass for them.
-    pub fn refuse_date_digits(self, column: &str, times: impl Iterator<Item = i64>) -> Result<()> {
-        let number = |time: i64| if self.is_calendar() { f64::NAN } else { self.units(time) };
+    /// One of `times` that decides [`Self::refuse_date_digits`] as all of them would.
+    pub fn least_like_date_digits(self, times: impl Iterator<Item = i64>) -> Option<i64> {
         // Claims use these for an unknown date.
-        let mut numbers = times.map(number).filter(|own| ![0.0, -1.0, 99_999_999.0].contains(own)).peekable();
-        if numbers.peek().is_some() && numbers.all(is_yyyymmdd) {
+        let mut known = times.filter(|&time| ![0.0, -1.0, 99_999_999.0].contains(&self.units(time))).peekable();
+        let first = known.peek().copied().filter(|_| !self.is_calendar())?;
+        known.find(|&time| !is_yyyymmdd(self.units(time))).or(Some(first))
+    }
+
+    /// Differences between `YYYYMMDD` numbers are not durations, but would pass for them.
+    pub fn refuse_date_digits(self, column: &str, times: impl IntoIterator<Item = i64>) -> Result<()> {
+        if self.least_like_date_digits(times.into_iter()).is_some_and(|time| is_yyyymmdd(self.units(time))) {
             fail!(
                 "every {column} is a number of the form YYYYMMDD, or starts so; make it a date with \
                  to_date(CAST(CAST({column} AS BIGINT) AS VARCHAR), '%Y%m%d')"

@@ -6,6 +6,20 @@ use crate::engine::{Job, Kind, Parameter, Result, Value, fail, plural};
 pub const MIN_COVERAGE: Parameter =
     Parameter::with_default("min_coverage", Kind::Number(0.0, 1.0), Value::Number(0.5)).named_only();
 
+/// How often an input has each of its codes, summed over its parts.
+#[derive(Default)]
+pub struct Usage {
+    pub codes: Vocabulary,
+    pub uses: Vec<u64>,
+}
+
+impl Usage {
+    pub fn add(&mut self, codes: &Vocabulary, mut uses: Vec<u64>) {
+        uses.iter_mut().zip(&self.uses).for_each(|(own, earlier)| *own += earlier);
+        (self.codes, self.uses) = (codes.clone(), uses);
+    }
+}
+
 pub struct Known<'a> {
     pub codes: &'a Vocabulary,
     /// The share of the training input that they covered.

@@ -1,14 +1,18 @@
 //! The events relation: `patient_id, time, code`.
 
+use std::sync::mpsc;
+
 use arrow::array::{Array, BooleanArray, RecordBatch};
 use arrow::compute::filter;
 use arrow::datatypes::{DataType, Schema};
+use phenosql_kernels::Rows;
 use phenosql_kernels::graph::Event;
 
 use super::clock::{Clock, common_time_type, ticks_in};
 use super::columns::{CODE, INDEX_TIME, MOMENT, PATIENT_ID, show};
-use super::gather::{Gathered, Item, gather};
+use super::gather::{Holding, Item, Parts, gather};
 use super::samples::SampleKey;
+use super::spill::{pack, unpack};
 use super::vocabulary::Interner;
 use crate::engine::{Column, Input, Kind, Others, Parameter, Result, Shape, fail};
 
@@ -23,8 +27,29 @@ pub const EVENTS_PARAMETER: Parameter = Parameter::required("events", Kind::Rela
 pub const NO_CODE: u32 = u32::MAX;
 
 impl Item for Event {
+    type Bytes = [u8; 12];
+
     fn renumber(self, ranks: &[u32]) -> Self {
         Self { code: ranks.get(self.code as usize).copied().unwrap_or(NO_CODE), ..self }
+    }
+
+    fn arrange(rows: &mut Rows<Self>) {
+        rows.for_each_row(|own| {
+            // Extracts are mostly in order of time already, and then only each visit's few codes need sorting.
+            if !own.is_sorted_by_key(|event| event.time) {
+                own.sort_unstable_by_key(|event| event.time);
+            }
+            own.chunk_by_mut(|a, b| a.time == b.time).for_each(|visit| visit.sort_unstable_by_key(|event| event.code));
+        });
+    }
+
+    fn to_bytes(self) -> Self::Bytes {
+        pack(self.time as u64, &[self.code])
+    }
+
+    fn from_bytes(bytes: Self::Bytes) -> Self {
+        let (time, [code]) = unpack(&bytes);
+        Self { time: time as i64, code }
     }
 }
 
@@ -33,35 +58,39 @@ pub fn clock(events: &Schema) -> Result<Clock> {
     Ok(Clock::of_checked(events.field_with_name("time")?.data_type()))
 }
 
-/// Each sample's events, in no particular order.
-pub fn read(input: Input) -> Result<Gathered<Event>> {
+/// Each sample's events, in order of time and then code.
+pub fn read(input: Input, holding: Holding) -> Result<Parts<Event>> {
     let schema = input.schema();
-    read_as(input, &SampleKey::of(&schema)?, schema.field_with_name("time")?.data_type())
+    read_as(input, &SampleKey::of(&schema)?, holding, schema.field_with_name("time")?.data_type())
 }
 
 /// As [`read`], with times as ticks of `time_type`.
-pub fn read_as(input: Input, key: &SampleKey, time_type: &DataType) -> Result<Gathered<Event>> {
-    read_requiring(input, key, time_type.clone(), &["time", "code"])
+pub fn read_as(input: Input, key: &SampleKey, holding: Holding, time_type: &DataType) -> Result<Parts<Event>> {
+    read_requiring(input, key, holding, time_type.clone(), &["time", "code"])
 }
 
 /// As [`read`], but a null code is kept, as [`NO_CODE`].
-pub fn read_observations(input: Input, key: &SampleKey) -> Result<Gathered<Event>> {
+pub fn read_observations(input: Input, key: &SampleKey, holding: Holding) -> Result<Parts<Event>> {
     let time_type = input.schema().field_with_name("time")?.data_type().clone();
-    read_requiring(input, key, time_type, &["time"])
+    read_requiring(input, key, holding, time_type, &["time"])
 }
 
 fn read_requiring(
     input: Input,
     key: &SampleKey,
+    holding: Holding,
     time_type: DataType,
     required: &[&'static str],
-) -> Result<Gathered<Event>> {
+) -> Result<Parts<Event>> {
     let (clock, comparison) = (Clock::of_checked(&time_type), comparison_type(&input.schema())?);
-    let histories = gather(input, key, required, move |batch, codes| {
+    let (witnesses, witnessed) = mpsc::channel();
+    let histories = gather(input, key, holding, required, move |batch, codes| {
         comparison.as_ref().map_or(Ok(()), |common| refuse_future(batch, common))?;
-        from_columns(&ticks_in(&time_type, &batch["time"])?, &batch["code"], codes)
+        let times = ticks_in(&time_type, &batch["time"])?;
+        clock.least_like_date_digits(times.iter().copied()).map(|time| witnesses.send(time));
+        from_columns(&times, &batch["code"], codes)
     })?;
-    clock.refuse_date_digits("time", histories.rows.items().iter().map(|event| event.time))?;
+    clock.refuse_date_digits("time", witnessed.try_iter())?;
     Ok(histories)
 }
 

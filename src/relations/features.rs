@@ -2,13 +2,15 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
+use phenosql_kernels::Rows;
 use phenosql_kernels::classifier::{Feature, MAX_VALUE};
 use twox_hash::XxHash64;
 
 use super::columns::{CODE, INDEX_TIME, NUMBER, PATIENT_ID, number_field, numbers, read_numbers, show, text_field};
 use super::events;
-use super::gather::{Gathered, Item, gather};
+use super::gather::{Gathered, Holding, Item, gather};
 use super::samples::{SampleKey, Samples, key_fields};
+use super::spill::{pack, unpack};
 use super::vocabulary::Vocabulary;
 use crate::engine::{Arguments, Column, Input, Job, Others, Result, Shape, fail, plural};
 
@@ -23,6 +25,21 @@ pub const FEATURES: Shape = Shape {
 };
 
 impl Item for Feature {
+    type Bytes = [u8; 12];
+
+    fn arrange(rows: &mut Rows<Self>) {
+        rows.for_each_row(|own| own.sort_unstable_by_key(|feature| (feature.column, feature.value.to_bits())));
+    }
+
+    fn to_bytes(self) -> Self::Bytes {
+        pack(self.value.to_bits(), &[self.column])
+    }
+
+    fn from_bytes(bytes: Self::Bytes) -> Self {
+        let (value, [column]) = unpack(&bytes);
+        Self { value: f64::from_bits(value), column }
+    }
+
     fn renumber(self, ranks: &[u32]) -> Self {
         Self { column: ranks[self.column as usize], ..self }
     }
@@ -58,7 +75,7 @@ pub fn numbered<'a>(kind: &str, count: usize, heaviest: impl Iterator<Item = &'a
 /// Each sample's features, in order of name. Rows for the same feature add up.
 pub fn read(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
     let job = input.job;
-    let mut features = gather(input, key, &["feature", "weight"], |batch, names| {
+    let mut features = gather(input, key, Holding::Whole, &["feature", "weight"], |batch, names| {
         let values = read_numbers(&batch["weight"])?;
         if let Some(row) = values.iter().position(|value| !(-MAX_VALUE..=MAX_VALUE).contains(value)) {
             let [patient, feature, weight] = ["patient_id", "feature", "weight"].map(|name| show(&batch[name], row));
@@ -72,9 +89,9 @@ pub fn read(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
             .zip(&values)
             .map(|(column, &value)| Feature { column, value })
             .collect())
-    })?;
+    })?
+    .whole();
     let given = features.rows.items().len();
-    features.rows.for_each_row(|own| own.sort_unstable_by_key(|feature| (feature.column, feature.value.to_bits())));
     features.rows.merge_neighbours(|kept, feature| {
         let same = kept.column == feature.column;
         kept.value += if same { feature.value } else { 0.0 };

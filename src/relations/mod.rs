@@ -13,6 +13,7 @@ pub mod model;
 pub mod records;
 pub mod samples;
 pub mod scorer;
+mod spill;
 pub mod visits;
 pub mod vocabulary;
 pub mod window;

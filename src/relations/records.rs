@@ -7,6 +7,7 @@ use phenosql_kernels::records::Records;
 use super::clock::Clock;
 use super::coverage::Known;
 use super::events;
+use super::gather::{Gathered, Holding};
 use super::model::Model;
 use super::samples::Samples;
 use super::vocabulary::Vocabulary;
@@ -24,20 +25,15 @@ pub fn new(events: Rows<Event>, patients: Vec<u32>, codes: usize, clock: Clock) 
     Records { events, patients, codes, axis: clock.axis(), ticks_a_unit: clock.ticks_a_unit() }
 }
 
-pub fn sort(events: &mut Rows<Event>) {
-    events.for_each_row(|own| own.sort_unstable_by_key(|event| (event.time, event.code)));
-}
-
 impl SampleRecords {
-    pub fn read(job: &Job) -> Result<Self> {
-        let (clock, mut all) = (events::clock(job.arguments.schema("events"))?, events::read(job.input("events"))?);
-        sort(&mut all.rows);
-        let records = new(all.rows, all.samples.patients.clone(), all.codes.len(), clock);
-        Ok(Self { samples: all.samples, codes: all.codes, clock, records })
+    pub fn of(job: &Job, part: Gathered<Event>) -> Result<Self> {
+        let clock = events::clock(job.arguments.schema("events"))?;
+        let records = new(part.rows, part.samples.patients.clone(), part.codes.len(), clock);
+        Ok(Self { samples: part.samples, codes: part.codes, clock, records })
     }
 
     pub fn read_to_fit(job: &Job) -> Result<Self> {
-        let input = Self::read(job)?;
+        let input = Self::of(job, events::read(job.input("events"), Holding::Whole)?.whole())?;
         if input.samples.is_empty() {
             fail!("`events` is empty, so there is nothing to fit");
         }
@@ -45,19 +41,28 @@ impl SampleRecords {
     }
 
     /// In a model's codes.
-    pub fn read_for(job: &Job, model: &Model, codes: &Vocabulary) -> Result<Self> {
-        let input = Self::read(job)?;
-        input.clock.require_kind(&model.info::<String>("time")?)?;
-        Known { codes, coverage: model.info("coverage")?, noun: "code" }.check(
-            job,
-            &input.codes,
-            &input.records.code_uses(),
-        )?;
-        let records = input.records.translated(&input.codes.translate(codes), codes.len());
-        Ok(Self { records, codes: codes.clone(), ..input })
+    pub fn for_each_part(
+        job: &Job,
+        model: &Model,
+        codes: &Vocabulary,
+        visit: impl Fn(Self) -> Result<()>,
+    ) -> Result<()> {
+        events::clock(job.arguments.schema("events"))?.require_kind(&model.info::<String>("time")?)?;
+        let parts = events::read(job.input("events"), Holding::Parts)?;
+        let mut uses = vec![0; parts.codes().len()];
+        parts.look(job, |part| {
+            part.rows.items().iter().for_each(|event| uses[event.code as usize] += 1);
+            Ok(())
+        })?;
+        Known { codes, coverage: model.info("coverage")?, noun: "code" }.check(job, parts.codes(), &uses)?;
+        let translation = parts.codes().translate(codes);
+        parts.for_each(job, |part| {
+            let input = Self::of(job, part)?;
+            visit(Self { records: input.records.translated(&translation, codes.len()), codes: codes.clone(), ..input })
+        })
     }
 
-    /// A model of the `known` codes that has what [`Self::read_for`] needs, and those codes.
+    /// A model of the `known` codes that has what [`Self::for_each_part`] needs, and those codes.
     pub fn model(&self, kind: &str, known: &[bool]) -> (Model, Vocabulary) {
         let (mut model, codes) = (Model::new(kind), self.codes.subset(known));
         model.describe(&[

@@ -1,5 +1,6 @@
 //! A sample is a patient, and an index time where the relation has one.
 
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
@@ -7,6 +8,7 @@ use arrow::compute::{partition, take};
 use arrow::datatypes::{DataType, Field, Schema};
 use arrow::row::{RowConverter, Rows, SortField};
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use super::clock::common_time_type;
 use super::columns::{convert, field, is_whole, show};
@@ -92,21 +94,38 @@ impl SampleKey {
     /// The distinct samples of a batch, and each row's number among them.
     pub fn group(&self, batch: &RecordBatch) -> Result<(Samples, Vec<u32>)> {
         let (keys, lengths) = self.runs(batch)?;
+        let is_in_order = keys.iter().zip(keys.iter().skip(1)).all(|(a, b)| a < b);
+        if is_in_order {
+            let numbers = (0..).zip(lengths).flat_map(|(number, length)| repeat_n(number, length as usize));
+            return Ok((self.samples(keys.iter().map(|key| key.data().into()).collect())?, numbers.collect()));
+        }
         let mut interner = Interner::default();
         let numbers: Vec<_> = keys.iter().map(|key| interner.number(key.data())).collect();
         let (keys, ranks) = Interner::merge(vec![interner]);
-        let run = |(number, length): (u32, u32)| std::iter::repeat_n(ranks[0][number as usize], length as usize);
+        let run = |(number, length): (u32, u32)| repeat_n(ranks[0][number as usize], length as usize);
         Ok((self.samples(keys)?, numbers.into_iter().zip(lengths).flat_map(run).collect()))
     }
 
     /// For each row of a batch, its sample's number among `samples`, which come from this key.
     pub fn find(&self, batch: &RecordBatch, samples: &Samples) -> Result<Vec<Option<u32>>> {
-        let ((keys, lengths), index) = (self.runs(batch)?, samples.index());
+        let (keys, lengths) = self.runs(batch)?;
         Ok(keys
             .iter()
             .zip(lengths)
-            .flat_map(|(key, length)| std::iter::repeat_n(index.get(key.data()).copied(), length as usize))
+            .flat_map(|(key, length)| repeat_n(samples.position(key.data()), length as usize))
             .collect())
+    }
+
+    /// How many rows of a batch that is in order come no later than the last of `samples`.
+    pub fn count_up_to(&self, batch: &RecordBatch, samples: &Samples) -> Result<usize> {
+        let (mut low, mut high) = (0, batch.num_rows());
+        while low < high {
+            let middle = low.midpoint(high);
+            let is_within =
+                Some(self.runs(&batch.slice(middle, 1))?.0.row(0).data()) <= samples.keys.last().map(|own| &**own);
+            (low, high) = if is_within { (middle + 1, high) } else { (low, middle) };
+        }
+        Ok(low)
     }
 
     pub fn samples(&self, sorted_keys: Vec<Box<[u8]>>) -> Result<Samples> {
@@ -128,6 +147,9 @@ pub struct Samples {
 }
 
 impl Samples {
+    /// About what one takes.
+    pub const BYTES_EACH: usize = 64;
+
     pub fn len(&self) -> usize {
         self.keys.len()
     }
@@ -144,10 +166,13 @@ impl Samples {
         self.keys.iter().map(|key| &**key).zip(0..).collect()
     }
 
+    fn position(&self, key: &[u8]) -> Option<u32> {
+        self.keys.binary_search_by(|own| (**own).cmp(key)).ok().map(|at| at as u32)
+    }
+
     /// The number in `other` of each of these samples. Both come from one [`SampleKey`].
     pub fn translate(&self, other: &Self) -> Vec<Option<u32>> {
-        let index = other.index();
-        self.keys.iter().map(|key| index.get(&**key).copied()).collect()
+        self.keys.par_iter().map(|key| other.position(key)).collect()
     }
 
     /// One of [`KEY_COLUMNS`], with a row for each of `samples`.

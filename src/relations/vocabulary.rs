@@ -15,6 +15,7 @@ pub struct Interner {
     numbers: HashMap<Box<[u8]>, u32>,
     /// Spares an integer code its conversion to text on every row.
     integers: HashMap<i64, u32>,
+    short: HashMap<u128, u32>,
 }
 
 impl Interner {
@@ -27,13 +28,28 @@ impl Interner {
         })
     }
 
+    /// About what it holds, for short keys.
+    pub fn bytes(&self) -> usize {
+        self.numbers.len() * 64
+    }
+
     /// The array has no nulls.
     pub fn codes(&mut self, codes: &dyn Array) -> Result<Vec<u32>> {
         if codes.data_type().is_signed_integer() {
             let codes = convert(codes, &DataType::Int64)?;
             return Ok(codes.as_primitive::<Int64Type>().values().iter().map(|&code| self.integer(code)).collect());
         }
-        Ok(read_texts(codes)?.bytes_iter().map(|code| self.number(code)).collect())
+        let texts = read_texts(codes)?;
+        // A view of up to 12 bytes holds the text itself, so it can be looked up without following a pointer.
+        let number = |(row, &view): (usize, &u128)| match (view as u32 <= 12).then(|| self.short.get(&view)).flatten() {
+            Some(&number) => number,
+            None => {
+                let number = self.number(texts.value(row).as_bytes());
+                self.short.extend((view as u32 <= 12).then_some((view, number)));
+                number
+            }
+        };
+        Ok(texts.views().iter().enumerate().map(number).collect())
     }
 
     fn integer(&mut self, code: i64) -> u32 {

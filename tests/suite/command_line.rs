@@ -96,7 +96,7 @@ fn notices_go_to_standard_error_unless_quiet() {
     assert_eq!(output(&["-c", sql, "--quiet", "--format", "json"]), "[]\n");
     let limited = command(
         repository(),
-        &["-c", "SELECT count(*) FROM event_counts(simulate_ehr(5000))", "--memory-limit", "1mb"],
+        &["-c", "SELECT count(*) FROM pattern_fit(simulate_ehr(5000), 0.5)", "--memory-limit", "1mb"],
     );
     assert!(limited.stderr.contains("raise the memory limit"), "{}", limited.stderr);
 }

@@ -21,6 +21,7 @@ mod planner;
 mod real_data;
 mod risk;
 mod robustness;
+mod scale;
 mod signatures;
 mod sources;
 mod stored_models;

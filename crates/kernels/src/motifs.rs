@@ -16,6 +16,7 @@ use crate::{Control, Result};
 /// A fit takes samples, at random, until their activations are this many numbers.
 const MAX_ACTIVATIONS: usize = 32 << 20;
 const STRIPES: usize = 8;
+const REPEATS: usize = 32;
 const TRANSFORM_STEPS: usize = 25;
 /// Multiplicative updates never leave zero, and are slow on denormal numbers.
 const FLOOR: f32 = 1e-12;
@@ -73,7 +74,6 @@ impl Timeline {
         Self { activations: vec![1.0; if counts.is_empty() { 0 } else { (start + motifs.width) * motifs.k }], counts }
     }
 
-    /// `costs` is each motif's sum, plus the penalty.
     #[inline(always)]
     fn update_activations(&mut self, motifs: &Motifs, costs: &[f32], gains: &mut Vec<f32>) {
         gains.clear();
@@ -82,7 +82,7 @@ impl Timeline {
             let cells = motifs.of(code);
             add_scaled(&mut gains[start..], cells, count / dot(cells, &self.activations[start..]).max(FLOOR));
         }
-        for (activations, gains) in self.activations.chunks_exact_mut(motifs.k).zip(gains.chunks_exact(motifs.k)) {
+        for (activations, gains) in self.activations.chunks_mut(costs.len()).zip(gains.chunks(costs.len())) {
             activations
                 .iter_mut()
                 .zip(gains)
@@ -91,8 +91,9 @@ impl Timeline {
         }
     }
 
+    #[inline(always)]
     fn add_totals(&self, totals: &mut [f64]) {
-        for activations in self.activations.chunks_exact(totals.len()) {
+        for activations in self.activations.chunks(totals.len()) {
             totals.iter_mut().zip(activations).for_each(|(total, &own)| *total += f64::from(own));
         }
     }
@@ -121,8 +122,13 @@ impl Motifs {
         sums
     }
 
+    /// Each motif's sum, plus the penalty, repeated so that a loop over them fills whole vectors.
     fn costs(&self) -> Vec<f32> {
-        self.sums(|_, cell| cell).into_iter().map(|sum| (sum + self.sparsity) as f32).collect()
+        self.sums(|_, cell| cell)
+            .into_iter()
+            .map(|sum| (sum + self.sparsity) as f32)
+            .collect::<Vec<_>>()
+            .repeat(REPEATS)
     }
 
     fn normalise(&mut self) {
@@ -135,7 +141,8 @@ impl Motifs {
 
     #[inline(always)]
     fn study(&self, timelines: &mut [Timeline], costs: &[f32]) -> Evidence {
-        let mut evidence = Evidence { gains: vec![0.0; self.cells.len()], totals: vec![0.0; self.k], divergence: 0.0 };
+        let mut evidence =
+            Evidence { gains: vec![0.0; self.cells.len()], totals: vec![0.0; costs.len()], divergence: 0.0 };
         let mut scratch = Vec::new();
         for timeline in timelines {
             timeline.update_activations(self, costs, &mut scratch);
@@ -147,6 +154,7 @@ impl Motifs {
                 evidence.divergence += f64::from(count * (ratio.ln() - 1.0));
             }
         }
+        evidence.totals = (0..self.k).map(|own| evidence.totals[own..].iter().step_by(self.k).sum()).collect();
         evidence
     }
 

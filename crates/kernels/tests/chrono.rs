@@ -83,15 +83,13 @@ fn planted(
     let (mut visits, mut truth) = (Visits::new(groups[0].0.len()), Vec::new());
     for patient in 0..patients {
         truth.push((rng.random::<f64>().powf(1.4) * groups.len() as f64) as usize);
-        let ((chances, mean_gap), mut time, mut sightings) = (&groups[truth[patient as usize]], 0.0, Vec::new());
+        let ((chances, mean_gap), mut time) = (&groups[truth[patient as usize]], 0.0);
         for _ in 0..visits_each {
             time += mean_gap * rng.sample::<f64, _>(Exp1);
-            sightings.push((time, None));
-            sightings.extend(
-                (0..).zip(chances).filter(|&(_, &chance)| rng.random_bool(chance)).map(|(code, _)| (time, Some(code))),
-            );
+            visits
+                .push_visit(time, (0..).zip(chances).filter(|&(_, &chance)| rng.random_bool(chance)).map(|own| own.0));
         }
-        visits.push(patient, &sightings);
+        visits.end_sample(patient);
     }
     (visits, truth)
 }

@@ -2,7 +2,7 @@ use ndarray::{Array1, Array2, Axis};
 use phenosql_kernels::classifier::Loss;
 use phenosql_kernels::graph::{Edge, Graphs};
 use phenosql_kernels::signature::{
-    EdgeLimits, Link, Omega, Options, Problem, RIDGE, Report, Signatures, Supervision, fit, project,
+    EdgeLimits, Link, Omega, Options, Problem, Projector, RIDGE, Report, Signatures, Supervision, fit,
 };
 use phenosql_kernels::{Control, Error, Result, Unlimited};
 use rand::rngs::ChaCha8Rng;
@@ -61,7 +61,7 @@ fn bases(signatures: &Signatures, codes: usize) -> Array2<f64> {
 
 fn coefficients(dense: &Array2<f64>, codes: usize, signatures: &Signatures) -> Array2<f64> {
     let same: Vec<_> = (0..codes as u32).map(Some).collect();
-    project(&graphs(dense, codes), codes, signatures, &same, None, &Unlimited).unwrap().coefficients
+    Projector::new(signatures, &same, codes).project(&graphs(dense, codes), None, &Unlimited).unwrap().coefficients
 }
 
 fn mixtures(rng: &mut ChaCha8Rng, samples: usize, k: usize, concentration: f64) -> Array2<f64> {

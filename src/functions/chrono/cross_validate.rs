@@ -9,8 +9,8 @@ use rayon::prelude::*;
 
 use super::OBS;
 use super::fit::{K, OPTIONS, Settings, Training};
-use super::predict::{Output, RULE, backtest, backtest_fields, report_single_visits, rule};
-use crate::engine::{Function, Job, Parameter, Result, fail};
+use super::predict::{Output, RULE, backtest, backtest_fields, report_single_visits, rule, single_visits};
+use crate::engine::{Basis, Function, Job, Parameter, Result, fail};
 use crate::functions::assign_folds::FOLDS;
 use crate::relations::columns::{field, integers, text_field, texts};
 
@@ -19,7 +19,7 @@ const PARAMETERS: [Parameter; 4 + OPTIONS.len()] = Parameter::join(&[&[OBS, K, F
 pub static CROSS_VALIDATE: Function = Function {
     name: "chrono_cross_validate",
     parameters: &PARAMETERS,
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |arguments| {
         Settings::new(arguments)?;
         let own = vec![field("k", DataType::Int64), field("fold", DataType::Int64), text_field("rule")];
@@ -35,7 +35,7 @@ fn run(job: &Job) -> Result<()> {
     if samples.patient_count() < 2 {
         fail!("cross-validation takes at least two patients");
     }
-    report_single_visits(job, &visits);
+    report_single_visits(job, single_visits(&visits));
     let (count, seed) = (job.arguments.count("folds").min(samples.patient_count()), settings.options.seed);
     let assigned = folds::assign(&samples.patients, &vec![None; samples.len()], count, seed);
     let tasks: Vec<_> = settings.options.ks.iter().flat_map(|&k| (0..count).map(move |fold| (k, fold))).collect();

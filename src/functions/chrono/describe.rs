@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 
 use super::model::ChronoModel;
-use crate::engine::{Function, Job, Result};
+use crate::engine::{Basis, Function, Job, Result};
 use crate::relations::columns::{field, integers, number_field, numbers, optional_numbers, text_field};
 use crate::relations::model::MODEL;
 
@@ -13,7 +13,7 @@ const LEAST_COUNT: f64 = 0.01;
 pub static TRENDS: Function = Function {
     name: "chrono_trends",
     parameters: &[MODEL],
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |_| {
         let [share, probability, mean_gap] = ["share", "probability", "mean_gap"].map(number_field);
         Ok(vec![
@@ -31,7 +31,7 @@ pub static TRENDS: Function = Function {
 pub static TRANSITIONS: Function = Function {
     name: "chrono_transitions",
     parameters: &[MODEL],
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |_| {
         Ok(vec![
             field("cluster_id", DataType::Int64),

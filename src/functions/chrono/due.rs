@@ -4,17 +4,18 @@ use std::ops::Range;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, TimeUnit};
+use phenosql_kernels::chrono::Visits;
 use phenosql_kernels::graph::Event;
 use phenosql_kernels::in_waves;
 
 use super::OBS;
 use super::model::ChronoModel;
-use crate::engine::{Arguments, Function, Job, Kind, Others, Parameter, Result, Shape, fail};
+use crate::engine::{Arguments, Basis, Function, Job, Kind, Others, Parameter, Result, Shape, fail};
 use crate::relations::clock::{Clock, common_time_type, ticks_in};
 use crate::relations::columns::{INDEX_TIME, PATIENT_ID, convert, field, number_field, optional_numbers, text_field};
 use crate::relations::coverage::MIN_COVERAGE;
 use crate::relations::events::{self, NO_CODE};
-use crate::relations::gather::Gathered;
+use crate::relations::gather::{Gathered, Holding};
 use crate::relations::labels::Population;
 use crate::relations::model::MODEL;
 use crate::relations::samples::{SampleKey, key_fields};
@@ -30,7 +31,7 @@ pub static DUE: Function = Function {
         Parameter::optional("patients", Kind::Relation(&PATIENTS)),
         MIN_COVERAGE,
     ],
-    by_patient: false,
+    basis: Basis::PatientAndModel,
     plan,
     run,
 };
@@ -79,25 +80,26 @@ impl AsOf {
     }
 }
 
-/// The events up to `as_of` of the samples asked for, by code and then time.
-fn read(job: &Job, as_of: &AsOf) -> Result<Gathered<Event>> {
-    let key = SampleKey::joining_if_given(&job.arguments, "obs", "patients")?;
-    let population = job.optional_input("patients").map(|patients| Population::read(patients, &key)).transpose()?;
-    let mut obs = events::read_observations(job.input("obs"), &key)?;
-    let asked = population.map(|population| obs.samples.translate(&population.samples));
-    let kept = obs.rows.iter().enumerate().map(|(sample, events)| {
-        let is_asked = asked.as_ref().is_none_or(|asked| asked[sample].is_some());
-        events.iter().copied().filter(move |event| is_asked && event.time <= as_of.last_tick)
-    });
-    obs.rows = kept.collect();
-    obs.rows.for_each_row(|events| events.sort_unstable_by_key(|event| (event.code, event.time)));
-    Ok(obs)
-}
-
 fn run(job: &Job) -> Result<()> {
     let (as_of, model) = (AsOf::new(&job.arguments)?, ChronoModel::read(job.input("model"))?);
-    let obs = read(job, &as_of)?;
-    let (visits, groups, translation) = (model.visits(job, &obs)?, model.groups(), obs.codes.translate(&model.codes));
+    let key = SampleKey::joining_if_given(&job.arguments, "obs", "patients")?;
+    let population = job.optional_input("patients").map(|patients| Population::read(patients, &key)).transpose()?;
+    population.as_ref().map_or(Ok(()), |own| job.want_only(&own.rows["patient_id"]))?;
+    let parts = events::read_observations(job.input("obs"), &key, Holding::Parts)?;
+    let choose = |obs: &Gathered<Event>| {
+        let asked = population.as_ref().map(|population| obs.samples.translate(&population.samples));
+        let kept = obs.rows.iter().enumerate().map(|(sample, events)| {
+            let is_asked = asked.as_ref().is_none_or(|asked| asked[sample].is_some());
+            events.iter().copied().filter(move |event| is_asked && event.time <= as_of.last_tick)
+        });
+        Some(kept.collect())
+    };
+    model.for_each_of(job, parts, choose, |obs, visits| send_due(job, &model, &as_of, obs, visits))
+}
+
+fn send_due(job: &Job, model: &ChronoModel, as_of: &AsOf, mut obs: Gathered<Event>, visits: &Visits) -> Result<()> {
+    obs.rows.for_each_row(|events| events.sort_unstable_by_key(|event| (event.code, event.time)));
+    let (groups, translation) = (model.groups(), obs.codes.translate(&model.codes));
     // A sample knows nothing after its index time, so it cannot be overdue by more than it was then.
     let mut moments = vec![as_of.units; obs.samples.len()];
     if let Some(index_times) = obs.samples.batch()?.column_by_name("index_time") {

@@ -7,10 +7,11 @@ use rayon::prelude::*;
 
 use super::OBS;
 use super::model::{self, ChronoModel};
-use crate::engine::{Arguments, Function, Job, Kind, Parameter, Result, Value, fail, plural};
+use crate::engine::{Arguments, Basis, Function, Job, Kind, Parameter, Result, Value, fail, plural};
 use crate::relations::columns::{field, integers, number_field, numbers};
 use crate::relations::coverage::MIN_COVERAGE;
 use crate::relations::events;
+use crate::relations::gather::Holding;
 use crate::relations::model::MODEL;
 use crate::relations::samples::{SampleKey, Samples, key_fields};
 use crate::relations::visits::Binning;
@@ -38,7 +39,7 @@ const PARAMETERS: [Parameter; 2 + OPTIONS.len()] = Parameter::join(&[&[OBS, K], 
 pub static FIT: Function = Function {
     name: "chrono_fit",
     parameters: &PARAMETERS,
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |arguments| Settings::new(arguments).map(|_| crate::relations::model::fields()),
     run: |job| {
         let settings = Settings::new(&job.arguments)?;
@@ -56,7 +57,7 @@ pub static FIT: Function = Function {
 pub static CLUSTER: Function = Function {
     name: "chrono_cluster",
     parameters: &PARAMETERS,
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |arguments| Settings::new(arguments).map(|_| assignment_fields(arguments)),
     run: |job| {
         let (samples, training, grouping) = fit(job, &Settings::new(&job.arguments)?)?;
@@ -67,12 +68,12 @@ pub static CLUSTER: Function = Function {
 pub static ASSIGN: Function = Function {
     name: "chrono_assign",
     parameters: &[OBS, MODEL, MIN_COVERAGE],
-    by_patient: false,
+    basis: Basis::PatientAndModel,
     plan: |arguments| events::clock(arguments.schema("obs")).map(|_| assignment_fields(arguments)),
     run: |job| {
         let model = ChronoModel::read(job.input("model"))?;
-        let (samples, visits) = model.read_visits(job)?;
-        assign(job, &samples, &visits, &model.groups())
+        let groups = model.groups();
+        model.for_each_part(job, |samples, visits| assign(job, samples, visits, &groups))
     },
 };
 
@@ -111,14 +112,17 @@ impl Settings {
 
     /// The input, with all its codes.
     pub fn read(&self, job: &Job) -> Result<(Samples, Vocabulary, Visits)> {
-        let obs = events::read_observations(job.input("obs"), &SampleKey::of(job.arguments.schema("obs"))?)?;
+        let obs =
+            events::read_observations(job.input("obs"), &SampleKey::of(job.arguments.schema("obs"))?, Holding::Whole)?
+                .whole();
         if obs.samples.is_empty() {
             fail!("`obs` is empty, so there is nothing to fit");
         }
         if obs.codes.len() == 0 {
             fail!("every code is null, so there is nothing to fit");
         }
-        let visits = self.binning.visits(job, &obs)?;
+        let same: Vec<_> = (0..obs.codes.len() as u32).map(Some).collect();
+        let visits = self.binning.visits(job, &obs, &same, same.len())?;
         if obs.codes.len() > self.max_codes {
             job.notify(&format!(
                 "kept the {} commonest of {} codes; max_codes sets that",

@@ -8,15 +8,16 @@
 //! | `regression` | `knots`, `weights` or `intercept` | | the calibrated rule, laid out as in the kernel's `features` |
 
 use ndarray::Array2;
+use phenosql_kernels::Rows;
 use phenosql_kernels::chrono::{self, Counts, Grouping, Groups, Priors, Recurrence, Regression, Transitions, Visits};
 use phenosql_kernels::classifier::Linear;
 use phenosql_kernels::graph::Event;
 
 use super::fit::{Settings, Training};
 use crate::engine::{Duration, Input, Job, Result};
-use crate::relations::coverage::Known;
+use crate::relations::coverage::{Known, Usage};
 use crate::relations::events;
-use crate::relations::gather::Gathered;
+use crate::relations::gather::{Gathered, Holding, Parts};
 use crate::relations::model::{Model, damaged};
 use crate::relations::samples::{SampleKey, Samples};
 use crate::relations::visits::Binning;
@@ -37,20 +38,43 @@ impl ChronoModel {
         Groups::new(&self.fitted.counts, self.fitted.priors)
     }
 
-    pub fn read_visits(&self, job: &Job) -> Result<(Samples, Visits)> {
-        let obs = events::read_observations(job.input("obs"), &SampleKey::of(job.arguments.schema("obs"))?)?;
-        let visits = self.visits(job, &obs)?;
-        Ok((obs.samples, visits))
+    /// Cuts `obs` into visits as the training input was, in the model's codes.
+    pub fn for_each_part(&self, job: &Job, mut visit: impl FnMut(&Samples, &Visits) -> Result<()>) -> Result<()> {
+        let key = SampleKey::of(job.arguments.schema("obs"))?;
+        let parts = events::read_observations(job.input("obs"), &key, Holding::Parts)?;
+        self.for_each_of(job, parts, |_| None, |part, visits| visit(&part.samples, visits))
     }
 
-    /// Cuts `obs` into visits as the training input was, in the model's codes.
-    pub fn visits(&self, job: &Job, obs: &Gathered<Event>) -> Result<Visits> {
+    /// As [`Self::for_each_part`], on the events that `choose` keeps, if it does not keep all.
+    pub fn for_each_of(
+        &self,
+        job: &Job,
+        parts: Parts<Event>,
+        choose: impl Fn(&Gathered<Event>) -> Option<Rows<Event>>,
+        mut visit: impl FnMut(Gathered<Event>, &Visits) -> Result<()>,
+    ) -> Result<()> {
         let binning = Binning::new(job.arguments.schema("obs"), Some(Duration::Number(self.visit)))?;
         binning.clock.require_kind(&self.time)?;
-        let (all, samples) = (binning.visits(job, obs)?, 0..obs.samples.len());
-        let known = Known { codes: &self.codes, coverage: self.coverage, noun: "code" };
-        known.check(job, &obs.codes, &all.code_uses(samples.clone()))?;
-        Ok(all.select(samples, &obs.codes.translate(&self.codes), self.codes.len()))
+        let (translation, mut usage) = (parts.codes().translate(&self.codes), Usage::default());
+        if translation.contains(&None) {
+            parts.look(job, |part| {
+                let uses = binning.code_uses(choose(part).as_ref().unwrap_or(&part.rows), part.codes.len());
+                usage.add(&part.codes, uses);
+                Ok(())
+            })?;
+            Known { codes: &self.codes, coverage: self.coverage, noun: "code" }.check(
+                job,
+                &usage.codes,
+                &usage.uses,
+            )?;
+        }
+        parts.for_each(job, |mut part| {
+            if let Some(chosen) = choose(&part) {
+                part.rows = chosen;
+            }
+            let visits = binning.visits(job, &part, &translation, self.codes.len())?;
+            visit(part, &visits)
+        })
     }
 
     pub fn read(input: Input) -> Result<Self> {

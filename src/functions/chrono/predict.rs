@@ -7,7 +7,7 @@ use phenosql_kernels::in_waves;
 
 use super::OBS;
 use super::model::ChronoModel;
-use crate::engine::{Arguments, Function, Job, Kind, Parameter, Result, Value, fail, plural};
+use crate::engine::{Arguments, Basis, Function, Job, Kind, Parameter, Result, Value, fail, plural};
 use crate::relations::columns::{field, flags, number_field, numbers, text_field};
 use crate::relations::coverage::MIN_COVERAGE;
 use crate::relations::events;
@@ -29,7 +29,7 @@ pub static PREDICT: Function = Function {
         Parameter::optional("top", Kind::Integer(1, i64::MAX)),
         MIN_COVERAGE,
     ],
-    by_patient: false,
+    basis: Basis::PatientAndModel,
     plan: |arguments| elapsed(arguments).map(|_| prediction_fields(arguments)),
     run: predict,
 };
@@ -37,19 +37,19 @@ pub static PREDICT: Function = Function {
 pub static BACKTEST: Function = Function {
     name: "chrono_backtest",
     parameters: &[OBS, MODEL, RULE, MIN_COVERAGE],
-    by_patient: false,
+    basis: Basis::PatientAndModel,
     plan: |arguments| events::clock(arguments.schema("obs")).map(|_| backtest_fields(arguments)),
     run: |job| {
         let model = ChronoModel::read(job.input("model"))?;
-        let (samples, visits) = model.read_visits(job)?;
-        report_single_visits(job, &visits);
         let (forecaster, rule) = (Forecaster::new(&model.fitted), rule(job.arguments.choice("rule")));
-        let forecast = |sample| backtest(&forecaster, rule, visits.history(sample), model.codes.len());
-        Output { job, samples: &samples, codes: &model.codes }.send(
-            &(0..samples.len()).collect::<Vec<_>>(),
-            forecast,
-            |_, _| None,
-        )
+        let mut singles = 0;
+        model.for_each_part(job, |samples, visits| {
+            singles += single_visits(visits);
+            let forecast = |sample| backtest(&forecaster, rule, visits.history(sample), model.codes.len());
+            Output { job, samples, codes: &model.codes }.send_all(forecast)
+        })?;
+        report_single_visits(job, singles);
+        Ok(())
     },
 };
 
@@ -82,12 +82,11 @@ fn predict(job: &Job) -> Result<()> {
     let arguments = &job.arguments;
     let model = ChronoModel::read(job.input("model"))?;
     let codes = chosen_codes(&model.codes, &arguments.texts("codes"))?;
-    let (samples, visits) = model.read_visits(job)?;
     let (forecaster, rule, elapsed) =
         (Forecaster::new(&model.fitted), rule(arguments.choice("rule")), elapsed(arguments)?);
     let top = arguments.optional("top");
-    let forecast = |sample| {
-        let predictions = codes.iter().zip(forecaster.predict(rule, visits.history(sample), elapsed, &codes));
+    let forecast = |history: History| {
+        let predictions = codes.iter().zip(forecaster.predict(rule, history, elapsed, &codes));
         let mut all: Vec<_> = predictions
             .map(|(&code, prediction)| Forecast { code, prediction, observed: false, previous: false })
             .collect();
@@ -97,11 +96,9 @@ fn predict(job: &Job) -> Result<()> {
         }
         all
     };
-    Output { job, samples: &samples, codes: &model.codes }.send(
-        &(0..samples.len()).collect::<Vec<_>>(),
-        forecast,
-        |_, _| None,
-    )
+    model.for_each_part(job, |samples, visits| {
+        Output { job, samples, codes: &model.codes }.send_all(|sample| forecast(visits.history(sample)))
+    })
 }
 
 fn chosen_codes(known: &Vocabulary, names: &[String]) -> Result<Vec<u32>> {
@@ -127,8 +124,12 @@ pub fn backtest(forecaster: &Forecaster, rule: Rule, history: History, codes: us
     codes.iter().zip(forecaster.predict(rule, earlier, elapsed, &codes)).map(forecast).collect()
 }
 
-pub fn report_single_visits(job: &Job, visits: &Visits) {
-    if let count @ 1.. = visits.histories().filter(|history| history.times.len() < 2).count() {
+pub fn single_visits(visits: &Visits) -> usize {
+    visits.histories().filter(|history| history.times.len() < 2).count()
+}
+
+pub fn report_single_visits(job: &Job, count: usize) {
+    if count > 0 {
         job.notify(&format!("no backtest for {} with only one visit", plural(count, "sample")));
     }
 }
@@ -140,6 +141,10 @@ pub struct Output<'a> {
 }
 
 impl Output<'_> {
+    fn send_all(&self, forecast: impl Fn(usize) -> Vec<Forecast> + Sync) -> Result<()> {
+        self.send(&(0..self.samples.len()).collect::<Vec<_>>(), forecast, |_, _| None)
+    }
+
     /// Sends the forecasts of `chosen` samples, which are asked for by their position in it. `extra` makes any
     /// further column, given its name and length.
     pub fn send(

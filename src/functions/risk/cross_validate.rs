@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use super::Doubts;
 use super::input::Labelled;
 use super::plan::{self, LABELS_PARAMETER, METHOD, OPTIONS, Plan};
-use crate::engine::{Arguments, Function, Job, Parameter, Result, fail};
+use crate::engine::{Arguments, Basis, Function, Job, Parameter, Result, fail};
 use crate::functions::assign_folds::FOLDS;
 use crate::functions::classifier::{score_column, score_fields};
 use crate::relations::columns::{convert, field, flags, show, text_field, texts};
@@ -24,7 +24,7 @@ const PARAMETERS: [Parameter; 4 + OPTIONS.len()] =
     Parameter::join(&[&[EVENTS_PARAMETER, LABELS_PARAMETER, METHOD.or_list(), FOLDS], &OPTIONS]);
 
 pub static CROSS_VALIDATE: Function =
-    Function { name: "cross_validate", parameters: &PARAMETERS, by_patient: false, plan, run };
+    Function { name: "cross_validate", parameters: &PARAMETERS, basis: Basis::Everyone, plan, run };
 
 fn plan(arguments: &Arguments) -> Result<Vec<Field>> {
     Plan::new(arguments)?;

@@ -1,15 +1,19 @@
 //! Reads events, samples and covariates into a cohort, and cuts each sample's window.
 
+use std::ops::RangeInclusive;
+
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
+use arrow::datatypes::DataType;
+use phenosql_kernels::Control;
 use phenosql_kernels::classifier::Feature;
 use phenosql_kernels::graph::Event;
 use phenosql_kernels::risk::Cohort;
-use phenosql_kernels::{Control, Rows};
 
 use crate::engine::{Arguments, Job, Result, fail};
 use crate::relations::clock::Clock;
 use crate::relations::coverage::require_some_match;
+use crate::relations::gather::{Gathered, Holding, Parts};
 use crate::relations::labels::Population;
 use crate::relations::samples::SampleKey;
 use crate::relations::vocabulary::Vocabulary;
@@ -49,14 +53,28 @@ pub struct Input {
     pub clock: Clock,
 }
 
-impl Input {
-    /// `listed` has a row for each sample, from the relation named `samples`. Without it, they are those of the events.
-    pub fn read(job: &Job, samples: &str, listed: Option<RecordBatch>, cut: Cut) -> Result<Self> {
+/// Makes cohorts from parts of the events.
+pub struct Cutter<'a> {
+    job: &'a Job,
+    pub key: SampleKey,
+    pub time_type: DataType,
+    window: Window,
+    cut: Cut,
+    covariates: Option<(SampleKey, Gathered<Feature>)>,
+}
+
+/// What some samples lack.
+#[derive(Default)]
+pub struct Gaps {
+    pub samples: usize,
+    without_events: usize,
+    without_covariates: usize,
+}
+
+impl<'a> Cutter<'a> {
+    /// `samples` names the relation that lists them.
+    pub fn new(job: &'a Job, samples: &str, cut: Cut) -> Result<Self> {
         let arguments = &job.arguments;
-        let (key, time_type) = (events_key(arguments, samples)?, window::time_type(arguments, samples)?);
-        let mut all = events::read_as(job.input("events"), &key, &time_type)?;
-        records::sort(&mut all.rows);
-        let rows = listed.map_or_else(|| all.samples.batch(), Ok)?;
         let window = match cut {
             Cut::Own(window) => window,
             // The model has no window, but raw events are still cut short of any index time.
@@ -65,61 +83,77 @@ impl Input {
             }
             _ => Window::WHOLE,
         };
-        let bounds = rows
-            .column_by_name("index_time")
-            .map(|index_times| window.bounds(job, &time_type, index_times))
-            .transpose()?;
-        let owners = key.find(&rows, &all.samples)?;
+        let covariates = job.optional_input("covariates").map(|input| {
+            let key = SampleKey::joining(arguments, samples, "covariates")?;
+            features::read(input, &key).map(|given| (key, given))
+        });
+        let (key, time_type) = (events_key(arguments, samples)?, window::time_type(arguments, samples)?);
+        Ok(Self { job, key, time_type, window, cut, covariates: covariates.transpose()? })
+    }
+
+    pub fn read_events(&self, holding: Holding) -> Result<Parts<Event>> {
+        events::read_as(self.job.input("events"), &self.key, holding, &self.time_type)
+    }
+
+    pub fn covariate_names(&self) -> Vocabulary {
+        self.covariates.as_ref().map(|(_, given)| given.codes.clone()).unwrap_or_default()
+    }
+
+    /// `rows` has one for each sample, in order.
+    pub fn cohort(&self, part: &Gathered<Event>, rows: &RecordBatch, gaps: &mut Gaps) -> Result<Cohort> {
+        let index_times = rows.column_by_name("index_time");
+        let bounds = index_times.map(|own| self.window.bounds(self.job, &self.time_type, own)).transpose()?;
+        let owners = self.key.find(rows, &part.samples)?;
         let history = |sample: usize| -> &[Event] {
-            let events = owners[sample].map_or(&[][..], |owner| &all.rows[owner as usize]);
+            let events = owners[sample].map_or(&[][..], |owner| &part.rows[owner as usize]);
             let Some(times) = bounds.as_ref().map(|bounds| &bounds[sample]) else { return events };
             let from_start = &events[events.partition_point(|event| event.time < *times.start())..];
             &from_start[..from_start.partition_point(|event| event.time <= *times.end())]
         };
+        let histories: Vec<_> = (0..owners.len()).map(history).collect();
         // The cohort, and the copies that a fit selects, renumbers and builds graphs from.
-        job.reserve(4 * (0..owners.len()).map(|sample| size_of_val(history(sample))).sum::<usize>())?;
-        let events: Rows<_> = (0..owners.len()).map(|sample| history(sample).iter().copied()).collect();
-        job.release(size_of_val(all.rows.items()));
-        if let bare @ 1.. = events.iter().filter(|own| own.is_empty()).count() {
-            require_some_match(job, "events", bare, events.len())?;
-            job.notify(&format!("samples with no event in their window: {bare} of {}", events.len()));
-        }
+        self.job.reserve(4 * histories.iter().map(|&own| size_of_val(own)).sum::<usize>())?;
+        gaps.samples += histories.len();
+        gaps.without_events += histories.iter().filter(|own| own.is_empty()).count();
 
-        let (covariates, values) = read_covariates(job, samples, &rows)?;
-        let (clock, patients) =
-            (Clock::of_checked(&time_type), SampleKey::of(&rows.schema())?.group(&rows)?.0.patients);
-        let cohort = Cohort {
-            records: records::new(events, patients, all.codes.len(), clock),
-            // An open window ends one tick after its last time, whatever the size of a tick.
-            ends: bounds
-                .filter(|_| cut != Cut::None)
-                .map(|all| all.iter().map(|own| own.end().saturating_add(i64::from(!window.inclusive))).collect()),
-            covariates: values,
-            covariate_count: covariates.len(),
-            parents: hierarchy::parents(job, &all.codes)?,
+        let covariates = match &self.covariates {
+            None => histories.iter().map(|_| []).collect(),
+            Some((key, given)) => {
+                let found = key.find(rows, &given.samples)?;
+                gaps.without_covariates += found.iter().filter(|own| own.is_none()).count();
+                found.iter().map(|own| own.map_or(&[][..], |own| &given.rows[own as usize]).iter().copied()).collect()
+            }
         };
-        Ok(Self { rows, cohort, codes: all.codes, covariates, clock })
+        let events = histories.iter().map(|own| own.iter().copied()).collect();
+        let patients = SampleKey::of(&rows.schema())?.group(rows)?.0.patients;
+        // An open window ends one tick after its last time, whatever the size of a tick.
+        let end = |own: &RangeInclusive<i64>| own.end().saturating_add(i64::from(!self.window.inclusive));
+        Ok(Cohort {
+            records: records::new(events, patients, part.codes.len(), Clock::of_checked(&self.time_type)),
+            ends: bounds.filter(|_| self.cut != Cut::None).map(|all| all.iter().map(end).collect()),
+            covariates,
+            covariate_count: self.covariate_names().len(),
+            parents: None,
+        })
     }
 }
 
-fn read_covariates(job: &Job, samples: &str, rows: &RecordBatch) -> Result<(Vocabulary, Rows<Feature>)> {
-    let Some(input) = job.optional_input("covariates") else {
-        return Ok((Vocabulary::default(), (0..rows.num_rows()).map(|_| []).collect()));
-    };
-    let key = SampleKey::joining(&job.arguments, samples, "covariates")?;
-    let given = features::read(input, &key)?;
-    let found = key.find(rows, &given.samples)?;
-    match found.iter().filter(|own| own.is_none()).count() {
-        0 => {}
-        all if all == found.len() => {
-            fail!("no sample is in `covariates`; check that patient_id, and any index_time, match")
+impl Gaps {
+    pub fn report(&self, job: &Job) -> Result<()> {
+        let Self { samples, without_events, without_covariates } = *self;
+        if without_events > 0 {
+            require_some_match(job, "events", without_events, samples)?;
+            job.notify(&format!("samples with no event in their window: {without_events} of {samples}"));
         }
-        some => job.notify(&format!("samples with no covariates: {some} of {}", found.len())),
+        match without_covariates {
+            0 => {}
+            all if all == samples => {
+                fail!("no sample is in `covariates`; check that patient_id, and any index_time, match")
+            }
+            some => job.notify(&format!("samples with no covariates: {some} of {samples}")),
+        }
+        Ok(())
     }
-    Ok((
-        given.codes,
-        found.into_iter().map(|own| own.map_or(&[][..], |own| &given.rows[own as usize]).iter().copied()).collect(),
-    ))
 }
 
 /// The labelled samples alone.
@@ -134,10 +168,16 @@ impl Labelled {
         let labelled = population.labelled(job)?;
         let rows = UInt32Array::from_iter_values(labelled.iter().map(|&(sample, _)| sample as u32));
         let rows = take_record_batch(&population.one_row_each(job)?, &rows)?;
-        let input = Input::read(job, "labels", Some(rows), cut)?;
-        if input.codes.len() == 0 {
+        let (cutter, mut gaps) = (Cutter::new(job, "labels", cut)?, Gaps::default());
+        let all = cutter.read_events(Holding::Whole)?.whole();
+        let cohort = Cohort { parents: hierarchy::parents(job, &all.codes)?, ..cutter.cohort(&all, &rows, &mut gaps)? };
+        job.release(size_of_val(all.rows.items()));
+        gaps.report(job)?;
+        if all.codes.len() == 0 {
             fail!("`events` is empty, so there is nothing to fit");
         }
+        let (covariates, clock) = (cutter.covariate_names(), Clock::of_checked(&cutter.time_type));
+        let input = Input { rows, cohort, codes: all.codes, covariates, clock };
         Ok(Self { input, labels: labelled.into_iter().map(|(_, label)| label).collect() })
     }
 }

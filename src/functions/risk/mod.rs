@@ -10,7 +10,7 @@ use phenosql_kernels::classifier::MIN_PATIENTS_TO_TUNE;
 use phenosql_kernels::risk::{self, Representation, Tuner};
 
 use super::signature::fit::report_doubts;
-use crate::engine::{Function, Job, Parameter, Result};
+use crate::engine::{Basis, Function, Job, Parameter, Result};
 use crate::relations::events::EVENTS_PARAMETER;
 use input::Labelled;
 use plan::{LABELS_PARAMETER, METHOD, OPTIONS, Plan};
@@ -24,7 +24,7 @@ const PARAMETERS: [Parameter; 3 + OPTIONS.len()] =
 pub static FIT: Function = Function {
     name: "risk_fit",
     parameters: &PARAMETERS,
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |arguments| Plan::new(arguments).map(|_| crate::relations::model::fields()),
     run,
 };

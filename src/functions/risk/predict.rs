@@ -1,21 +1,25 @@
 //! `risk_predict` and `risk_explain`.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{StringViewArray, UInt32Array};
+use arrow::array::{RecordBatch, StringViewArray, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::Schema;
+use phenosql_kernels::graph::Event;
+use phenosql_kernels::in_waves;
+use phenosql_kernels::risk::Explainer;
 use phenosql_kernels::terms::Term;
 
-use super::input::{self, Cut, Input};
+use super::input::{self, Cut, Cutter, Gaps};
 use super::model::RiskModel;
 use super::plan::COVARIATES;
-use crate::engine::{Arguments, Function, Job, Parameter, Result, fail};
+use crate::engine::{Arguments, Basis, Function, Job, Parameter, Result, fail};
 use crate::functions::classifier::{PATIENTS_PARAMETER, prediction_fields, score_column};
+use crate::relations::clock::Clock;
 use crate::relations::columns::{integers, number_field, numbers, optional_numbers, text_field, texts};
-use crate::relations::coverage::{Known, MIN_COVERAGE, require_usual_features};
+use crate::relations::coverage::{Known, MIN_COVERAGE, Usage, require_usual_features};
 use crate::relations::events::EVENTS_PARAMETER;
+use crate::relations::gather::{Gathered, Holding, Parts};
 use crate::relations::labels::Population;
 use crate::relations::model::MODEL;
 use crate::relations::samples::{SampleKey, key_fields};
@@ -25,7 +29,7 @@ const PARAMETERS: &[Parameter] = &[EVENTS_PARAMETER, MODEL, PATIENTS_PARAMETER, 
 pub static PREDICT: Function = Function {
     name: "risk_predict",
     parameters: PARAMETERS,
-    by_patient: false,
+    basis: Basis::PatientAndModel,
     plan: |arguments| Ok(prediction_fields(samples_schema(arguments)?, arguments, &[number_field("coverage")])),
     run: predict,
 };
@@ -49,8 +53,16 @@ fn samples_schema(arguments: &Arguments) -> Result<&Schema> {
     Ok(arguments.schema(samples_relation(arguments)))
 }
 
-/// The input, in the model's numberings, and each sample's number of events before the unknown ones were dropped.
-fn read(job: &Job, model: &RiskModel) -> Result<(Input, Vec<usize>)> {
+/// Some samples, explained.
+struct Scored {
+    /// One for each sample.
+    rows: RecordBatch,
+    contributions: Vec<Vec<(Term, f64)>>,
+    /// The share of each one's events that the model knows.
+    coverage: Vec<Option<f64>>,
+}
+
+fn require_inputs(job: &Job, model: &RiskModel) -> Result<()> {
     let (arguments, samples) = (&job.arguments, samples_relation(&job.arguments));
     let has_index = |relation| arguments.column_type(relation, "index_time").is_some();
     match model.cut {
@@ -65,55 +77,98 @@ fn read(job: &Job, model: &RiskModel) -> Result<(Input, Vec<usize>)> {
         }
         _ => {}
     }
-    let listed = job.optional_input("patients").map(|patients| {
-        let population = Population::read(patients, &SampleKey::of(arguments.schema("patients"))?)?;
-        population.labels().and_then(|_| population.one_row_each(job))
-    });
-    let input = Input::read(job, samples, listed.transpose()?, model.cut)?;
-    let (cohort, count) = (&input.cohort, input.rows.num_rows());
-    input.clock.require_kind(&model.time)?;
-    Known { codes: &model.codes, coverage: model.coverage, noun: "code" }.check(
-        job,
-        &input.codes,
-        &cohort.records.code_uses(),
-    )?;
-    require_usual_features(job, &model.covariates, &model.prevalence, &input.covariates, count)?;
-    let covariates = input.covariates.translate(&model.covariates);
-    if let Some(unknown) = covariates.iter().position(Option::is_none) {
-        job.notify(&format!(
-            "ignored covariates that the model does not know, such as '{}'",
-            input.covariates.name(unknown as u32)
-        ));
+    Ok(())
+}
+
+/// The samples of each part of the events, in turn.
+#[derive(Clone)]
+struct Remaining(Option<RecordBatch>);
+
+impl Remaining {
+    fn read(job: &Job) -> Result<Self> {
+        let Some(patients) = job.optional_input("patients") else { return Ok(Self(None)) };
+        let population = Population::read(patients, &SampleKey::of(job.arguments.schema("patients"))?)?;
+        let rows = population.labels().and_then(|_| population.one_row_each(job))?;
+        job.want_only(&rows["patient_id"])?;
+        Ok(Self(Some(rows)))
     }
-    let lengths = cohort.records.events.iter().map(<[_]>::len).collect();
-    let cohort = cohort
-        .translated((&input.codes.translate(&model.codes), model.codes.len()), (&covariates, model.covariates.len()));
-    let lacking: Vec<_> =
-        (0..count).filter_map(|sample| cohort.lacking(sample, &model.fitted.usual_covariates).next()).collect();
-    if let Some(first) = lacking.first() {
-        let (name, samples) = (model.covariates.name(first.column), lacking.len());
-        job.notify(&format!(
-            "samples that lack a covariate, such as '{name}', and get its training mean: {samples} of {count}"
-        ));
+
+    fn take(&mut self, part: &Gathered<Event>, key: &SampleKey) -> Result<RecordBatch> {
+        let Some(rest) = &mut self.0 else { return part.samples.batch() };
+        let count = if part.is_last { rest.num_rows() } else { key.count_up_to(rest, &part.samples)? };
+        let taken = rest.slice(0, count);
+        *rest = rest.slice(count, rest.num_rows() - count);
+        Ok(taken)
     }
-    Ok((Input { cohort, ..input }, lengths))
+}
+
+/// A first pass, so that no score goes out before the whole input is known to suit the model.
+fn check(job: &Job, model: &RiskModel, cutter: &Cutter, parts: &Parts<Event>, mut samples: Remaining) -> Result<()> {
+    let (names, mut gaps, mut usage) = (cutter.covariate_names(), Gaps::default(), Usage::default());
+    let in_input = model.covariates.translate(&names);
+    let (mut lacking, mut example) = (0, None);
+    parts.look(job, |part| {
+        let cohort = cutter.cohort(part, &samples.take(part, &cutter.key)?, &mut gaps)?;
+        usage.add(&part.codes, cohort.records.code_uses());
+        for given in cohort.covariates.iter() {
+            let has = |column: u32| {
+                in_input[column as usize].is_some_and(|at| given.binary_search_by_key(&at, |own| own.column).is_ok())
+            };
+            let missing = model.fitted.usual_covariates.iter().map(|own| own.column).find(|&column| !has(column));
+            (lacking, example) = (lacking + usize::from(missing.is_some()), example.or(missing));
+        }
+        Ok(())
+    })?;
+    gaps.report(job)?;
+    Known { codes: &model.codes, coverage: model.coverage, noun: "code" }.check(job, &usage.codes, &usage.uses)?;
+    require_usual_features(job, &model.covariates, &model.prevalence, &names, gaps.samples)?;
+    if let Some(unknown) = names.translate(&model.covariates).iter().position(Option::is_none) {
+        let name = names.name(unknown as u32);
+        job.notify(&format!("ignored covariates that the model does not know, such as '{name}'"));
+    }
+    if let Some(name) = example.map(|column| model.covariates.name(column)) {
+        let counts = format!("{lacking} of {}", gaps.samples);
+        job.notify(&format!("samples that lack a covariate, such as '{name}', and get its training mean: {counts}"));
+    }
+    Ok(())
+}
+
+fn score(job: &Job, model: &RiskModel, output: impl Fn(Scored) -> Result<RecordBatch> + Sync) -> Result<()> {
+    require_inputs(job, model)?;
+    let (mut samples, cutter) = (Remaining::read(job)?, Cutter::new(job, samples_relation(&job.arguments), model.cut)?);
+    Clock::of_checked(&cutter.time_type).require_kind(&model.time)?;
+    let parts = cutter.read_events(Holding::Parts)?;
+    check(job, model, &cutter, &parts, samples.clone())?;
+    let (codes, covariates) =
+        (parts.codes().translate(&model.codes), cutter.covariate_names().translate(&model.covariates));
+    let explainer = Explainer::new(&model.fitted, model.codes.len());
+    parts.for_each(job, |part| {
+        let rows = samples.take(&part, &cutter.key)?;
+        let cohort = cutter.cohort(&part, &rows, &mut Gaps::default())?;
+        let make = |samples: &Vec<usize>| {
+            let given = cohort.select(samples);
+            let known = given.translated((&codes, model.codes.len()), (&covariates, model.covariates.len()));
+            let share =
+                |(all, known): (&[Event], &[Event])| (!all.is_empty()).then(|| known.len() as f64 / all.len() as f64);
+            output(Scored {
+                rows: rows.slice(samples[0], samples.len()),
+                contributions: explainer.explain(&known, job)?,
+                coverage: given.records.events.iter().zip(known.records.events.iter()).map(share).collect(),
+            })
+        };
+        in_waves(&cohort.chunks(), job, make, |wave| job.send(wave))
+    })
 }
 
 fn predict(job: &Job) -> Result<()> {
     let model = RiskModel::read(job)?;
-    let (Input { rows, cohort, .. }, lengths) = read(job, &model)?;
-    cohort.chunks().try_for_each(|samples| {
-        let explained = model.fitted.explain(&cohort.select(&samples), job)?;
-        let scores: Vec<_> = explained.iter().map(|own| model.fitted.score(own)).collect();
-        let coverage = |&sample: &usize| {
-            (lengths[sample] > 0).then(|| cohort.records.events[sample].len() as f64 / lengths[sample] as f64)
-        };
-        job.emit(samples.len(), |name, range| {
+    score(job, &model, |Scored { rows, contributions, coverage }| {
+        let scores: Vec<_> = contributions.iter().map(|own| model.fitted.score(own)).collect();
+        job.batch(scores.len(), |name| {
             Ok(match name {
-                "n_features" => integers(explained[range].iter().map(Vec::len)),
-                "coverage" => optional_numbers(samples[range].iter().map(coverage)),
-                other => score_column(other, &scores[range.clone()])
-                    .unwrap_or_else(|| rows[other].slice(samples[range.start], range.len())),
+                "n_features" => integers(contributions.iter().map(Vec::len)),
+                "coverage" => optional_numbers(coverage.iter().copied()),
+                other => score_column(other, &scores).unwrap_or_else(|| rows[other].clone()),
             })
         })
     })
@@ -121,28 +176,24 @@ fn predict(job: &Job) -> Result<()> {
 
 fn explain(job: &Job) -> Result<()> {
     let model = RiskModel::read(job)?;
-    let (Input { rows, cohort, .. }, _) = read(job, &model)?;
-    cohort.chunks().try_for_each(|samples| {
+    score(job, &model, |Scored { rows, contributions, .. }| {
         let mut lines = Vec::new();
-        for (&sample, contributions) in samples.iter().zip(model.fitted.explain(&cohort.select(&samples), job)?) {
-            let mut merged = BTreeMap::from([(None, model.fitted.scorer.intercept)]);
-            contributions.into_iter().for_each(|(term, part)| *merged.entry(Some(subject(term))).or_default() += part);
-            lines.extend(
-                merged
-                    .into_iter()
-                    .filter(|(term, part)| term.is_none() || *part != 0.0)
-                    .map(|(term, part)| (sample, term, part)),
-            );
+        for (sample, own) in (0..).zip(contributions) {
+            let mut parts: Vec<_> = own.into_iter().map(|(term, part)| (subject(term), part)).collect();
+            parts.sort_by_key(|&(term, _)| term);
+            let merged = parts.chunk_by(|a, b| a.0 == b.0).map(|same| (same[0].0, same.iter().map(|own| own.1).sum()));
+            lines.push((sample, None, model.fitted.scorer.intercept));
+            lines.extend(merged.filter(|&(_, part)| part != 0.0).map(|(term, part)| (sample, Some(term), part)));
         }
         let code = |code: Option<u32>| code.map(|code| model.codes.name(code));
-        job.emit(lines.len(), |name, range| {
-            let lines = lines[range].iter();
+        job.batch(lines.len(), |name| {
+            let lines = lines.iter();
             Ok(match name {
                 "feature" => texts(lines.map(|&(_, term, _)| spell(term, &model))),
                 "source" => Arc::new(lines.map(|&(_, term, _)| code(ends(term).0)).collect::<StringViewArray>()),
                 "target" => Arc::new(lines.map(|&(_, term, _)| code(ends(term).1)).collect::<StringViewArray>()),
                 "contribution" => numbers(lines.map(|line| line.2)),
-                key => take(&rows[key], &UInt32Array::from_iter_values(lines.map(|line| line.0 as u32)), None)?,
+                key => take(&rows[key], &UInt32Array::from_iter_values(lines.map(|line| line.0)), None)?,
             })
         })
     })

@@ -3,16 +3,18 @@
 pub mod fit;
 pub mod model;
 
-use phenosql_kernels::signature::{self, Projection};
+use phenosql_kernels::signature::{Projection, Projector};
 use phenosql_kernels::terms::Term;
 
 use super::temporal_graph::read_graphs;
-use crate::engine::{Function, Job, Kind, Parameter, Result};
+use crate::engine::{Basis, Function, Job, Kind, Parameter, Result};
 use crate::relations::columns::{number_field, numbers, text_field};
-use crate::relations::coverage::{Known, MIN_COVERAGE};
+use crate::relations::coverage::{Known, MIN_COVERAGE, Usage};
 use crate::relations::features;
+use crate::relations::gather::Holding;
 use crate::relations::graph::{GRAPH, SampleGraphs};
 use crate::relations::model::{MODEL, Model};
+use crate::relations::samples::Samples;
 use fit::Plan;
 use model::SignatureModel;
 
@@ -21,10 +23,10 @@ const GRAPH_PARAMETER: Parameter = Parameter::required("graph", Kind::Relation(&
 pub static FIT: Function = Function {
     name: "signature_fit",
     parameters: &fit::PARAMETERS,
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |arguments| Plan::new(arguments).map(|_| crate::relations::model::fields()),
     run: |job| {
-        let (plan, input) = (Plan::new(&job.arguments)?, read_graphs(job.input("graph"))?);
+        let (plan, input) = (Plan::new(&job.arguments)?, read_graphs(job.input("graph"), Holding::Whole)?.whole());
         let (model, report) = plan.fit(job, &input)?;
         plan.table(&input, &model, &report).send(job)
     },
@@ -34,9 +36,10 @@ pub static EMBED: Function = Function {
     name: "signature_embed",
     plan: |arguments| Plan::new(arguments).map(|_| features::fields(arguments.schema("graph"))),
     run: |job| {
-        let input = read_graphs(job.input("graph"))?;
+        let input = read_graphs(job.input("graph"), Holding::Whole)?.whole();
         let (model, _) = Plan::new(&job.arguments)?.fit(job, &input)?;
-        emit_coefficients(job, &input, &model, &project(job, &input, &model)?)
+        let projection = project(job, &input, &model)?;
+        emit_coefficients(job, &model, &[(input.samples, projection)])
     },
     ..FIT
 };
@@ -44,32 +47,41 @@ pub static EMBED: Function = Function {
 pub static TRANSFORM: Function = Function {
     name: "signature_transform",
     parameters: &[GRAPH_PARAMETER, MODEL, MIN_COVERAGE],
-    // Coverage is a check on the whole input, and a filter on the output must not be able to trip it.
-    by_patient: false,
+    basis: Basis::PatientAndModel,
     plan: |arguments| Ok(features::fields(arguments.schema("graph"))),
-    run: |job| {
-        let model = SignatureModel::read(job.input("model"))?;
-        let input = read_graphs(job.input("graph"))?;
-        let projection = project(job, &input, &model)?;
-        Known { codes: &model.codes, coverage: model.coverage, noun: "code" }.check(
-            job,
-            &input.codes,
-            &projection.code_uses,
-        )?;
-        emit_coefficients(job, &input, &model, &projection)
-    },
+    run: transform,
 };
 
 pub static EDGES: Function = Function {
     name: "signature_edges",
     parameters: &[MODEL],
-    by_patient: false,
+    basis: Basis::Everyone,
     plan: |_| {
         Ok([["feature", "source", "target"].map(text_field), ["weight", "share", "patients"].map(number_field)]
             .concat())
     },
     run: list_edges,
 };
+
+/// Coefficients are small beside graphs, and all are held until the input is known to suit the model.
+fn transform(job: &Job) -> Result<()> {
+    let model = SignatureModel::read(job.input("model"))?;
+    let (mut parts, mut coverage) = (Vec::new(), Usage::default());
+    let kept = job.reservation();
+    read_graphs(job.input("graph"), Holding::Parts)?.for_each(job, |part| {
+        let mut projection = project(job, &part, &model)?;
+        kept(projection.coefficients.len() * size_of::<f64>() + part.samples.len() * Samples::BYTES_EACH)?;
+        coverage.add(&part.codes, std::mem::take(&mut projection.code_uses));
+        parts.push((part.samples, projection));
+        Ok(())
+    })?;
+    Known { codes: &model.codes, coverage: model.coverage, noun: "code" }.check(
+        job,
+        &coverage.codes,
+        &coverage.uses,
+    )?;
+    emit_coefficients(job, &model, &parts)
+}
 
 fn project(job: &Job, input: &SampleGraphs, model: &SignatureModel) -> Result<Projection> {
     let scores = model.signatures.guide.as_ref().map(|_| {
@@ -78,23 +90,26 @@ fn project(job: &Job, input: &SampleGraphs, model: &SignatureModel) -> Result<Pr
             |source: u32, target: u32| Some(Term::Edge(0, in_model[source as usize]?, in_model[target as usize]?));
         model.guide.score_graphs(&input.graphs, term, job)
     });
-    let (translation, scores) = (model.codes.translate(&input.codes), scores.transpose()?);
-    Ok(signature::project(&input.graphs, input.codes.len(), &model.signatures, &translation, scores.as_deref(), job)?)
+    let projector = Projector::new(&model.signatures, &model.codes.translate(&input.codes), input.codes.len());
+    Ok(projector.project(&input.graphs, scores.transpose()?.as_deref(), job)?)
 }
 
 /// Zeros are rows too, so that an average over a feature's rows is its average over samples.
-fn emit_coefficients(job: &Job, input: &SampleGraphs, model: &SignatureModel, projection: &Projection) -> Result<()> {
-    let (k, names) = (projection.coefficients.ncols(), model::feature_names(&model.signatures, &model.codes));
-    if projection.unmatched > 0 {
-        let counts = format!("{} of {}", projection.unmatched, input.samples.len());
+fn emit_coefficients(job: &Job, model: &SignatureModel, parts: &[(Samples, Projection)]) -> Result<()> {
+    let names = model::feature_names(&model.signatures, &model.codes);
+    if let unmatched @ 1.. = parts.iter().map(|(_, own)| own.unmatched).sum::<usize>() {
+        let counts = format!("{unmatched} of {}", parts.iter().map(|(samples, _)| samples.len()).sum::<usize>());
         job.notify(&format!(
             "samples with none of the signatures' edges, which get the mix of an empty graph: {counts}"
         ));
     }
-    job.emit(projection.coefficients.len(), |name, rows| match name {
-        "feature" => names.column(rows.map(|row| (row % k) as u32)),
-        "weight" => Ok(numbers(rows.map(|row| projection.coefficients[[row / k, row % k]]))),
-        key => input.samples.column(key, rows.map(|row| (row / k) as u32)),
+    parts.iter().try_for_each(|(samples, Projection { coefficients, .. })| {
+        let k = coefficients.ncols();
+        job.emit(coefficients.len(), |name, rows| match name {
+            "feature" => names.column(rows.map(|row| (row % k) as u32)),
+            "weight" => Ok(numbers(rows.map(|row| coefficients[[row / k, row % k]]))),
+            key => samples.column(key, rows.map(|row| (row / k) as u32)),
+        })
     })
 }
 

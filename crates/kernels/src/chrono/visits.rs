@@ -38,12 +38,13 @@ impl Visits {
         Self { times: Rows::default(), codes: Rows::default(), code_count, patients: Vec::new() }
     }
 
-    /// Adds a sample from its visits' times and codes, sorted by both. `None` only marks a visit.
-    pub fn push(&mut self, patient: u32, sightings: &[(f64, Option<u32>)]) {
-        for visit in sightings.chunk_by(|a, b| a.0 == b.0) {
-            self.times.push(visit[0].0);
-            self.codes.push_row(visit.chunk_by(|a, b| a == b).filter_map(|repeats| repeats[0].1));
-        }
+    /// Adds to the sample that the next `end_sample` closes. Times rise, and so do a visit's codes.
+    pub fn push_visit(&mut self, time: f64, codes: impl IntoIterator<Item = u32>) {
+        self.times.push(time);
+        self.codes.push_row(codes);
+    }
+
+    pub fn end_sample(&mut self, patient: u32) {
         self.times.end_row();
         self.patients.push(patient);
     }

@@ -92,6 +92,11 @@ pub fn dot(row: &[Cell], weights: &[f64]) -> f64 {
     sums.iter().sum::<f64>() + rest.iter().map(term).sum::<f64>()
 }
 
+#[inline]
+pub fn add_scaled(sums: &mut [f64], row: &[Cell], factor: f64) {
+    row.iter().for_each(|cell| sums[cell.column as usize] += factor * f64::from(cell.value));
+}
+
 /// The samples that one solver trains on.
 pub struct Problem<'a> {
     pub design: &'a Design,

@@ -7,7 +7,7 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 
-use super::design::{Cell, Problem, dot};
+use super::design::{Cell, Problem, add_scaled, dot};
 use super::{Effort, Linear, Outcome};
 use crate::Result;
 
@@ -15,6 +15,7 @@ use crate::Result;
 const MIN_CURVATURE: f64 = 0.5;
 
 struct Sample<'a> {
+    number: usize,
     row: &'a [Cell],
     sign: f64,
     /// The class's weight.
@@ -43,14 +44,15 @@ pub struct Solver<'a> {
 impl<'a> Solver<'a> {
     pub fn new(problem: &'a Problem) -> Self {
         let curvature = (1.0 - problem.options.l1_ratio).max(MIN_CURVATURE);
-        let sample = |(row, label): (&'a [Cell], bool)| Sample {
+        let sample = |((row, label), &number): ((&'a [Cell], bool), _)| Sample {
+            number,
             row,
             sign: if label { 1.0 } else { -1.0 },
             limit: 0.5 / if label { problem.positive_share } else { 1.0 - problem.positive_share },
             response: row.iter().map(|cell| f64::from(cell.value).powi(2)).sum::<f64>() / curvature,
             alpha: 0.0,
         };
-        let mut samples: Vec<_> = problem.rows().map(sample).collect();
+        let mut samples: Vec<_> = problem.rows().zip(&problem.samples).map(sample).collect();
         let mean_response = samples.iter().map(|sample| sample.response).sum::<f64>() / samples.len() as f64;
         let intercept_rate = if mean_response > 0.0 { 0.05 * mean_response } else { 1.0 };
         samples.iter_mut().for_each(|sample| sample.response += intercept_rate);
@@ -73,7 +75,11 @@ impl<'a> Solver<'a> {
 
     /// `c` may not fall from one call to the next.
     pub fn solve(&mut self, c: f64, effort: Effort) -> Result<Outcome> {
-        let (tolerance, full_sweeps) = if effort == Effort::Final { (0.005, 3000) } else { (0.1, 200) };
+        let (tolerance, full_sweeps) = match effort {
+            // The more samples there are, the less the worst one's margin matters.
+            Effort::Final => ((2e-5 * self.samples.len() as f64).clamp(0.005, 0.25), 3000),
+            Effort::Trial => (0.25, 30),
+        };
         self.c = c;
         let all = self.samples.len();
         let mut budget = full_sweeps * all.max(1000);
@@ -118,6 +124,11 @@ impl<'a> Solver<'a> {
                 violation = violation.max(excess.abs());
                 self.intercept += self.intercept_rate * step;
                 self.imbalance += step;
+                if l1 == 0.0 {
+                    // The weights are then the sums themselves.
+                    add_scaled(&mut self.weights, sample.row, step);
+                    continue;
+                }
                 for cell in sample.row {
                     let sum = &mut self.sums[cell.column as usize];
                     *sum += step * f64::from(cell.value);
@@ -144,6 +155,25 @@ impl<'a> Solver<'a> {
             }
         }
         shift.abs().max(squares.sqrt())
+    }
+
+    /// Each of the design's samples' `alpha`, and then the intercept.
+    pub fn state(&self) -> Vec<f64> {
+        let mut state = vec![0.0; self.problem.labels.len()];
+        self.samples.iter().for_each(|sample| state[sample.number] = sample.alpha);
+        state.push(self.intercept);
+        state
+    }
+
+    pub fn start_from(&mut self, state: &[f64]) {
+        for sample in &mut self.samples {
+            sample.alpha = state[sample.number];
+            self.imbalance += sample.sign * sample.alpha;
+            add_scaled(&mut self.sums, sample.row, sample.sign * sample.alpha);
+        }
+        let l1 = self.problem.options.l1_ratio;
+        self.weights = self.sums.iter().map(|&sum| shrink(sum, l1) / self.curvature).collect();
+        self.intercept = state[state.len() - 1];
     }
 
     pub fn linear(&self) -> Linear {

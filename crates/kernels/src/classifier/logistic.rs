@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use ndarray::{Array1, Zip};
 
-use super::design::{Problem, dot};
-use super::{Effort, Linear, Outcome, log_loss, probability};
+use super::design::{Problem, add_scaled, dot};
+use super::{Effort, Linear, Outcome};
 use crate::Result;
 
 const MEMORY: usize = 10;
@@ -23,6 +23,8 @@ pub struct Solver<'a> {
     curvature: Vector,
     /// Of each feature, and a zero for the last parameter.
     means: Vector,
+    /// Parts of the samples that are summed side by side. Each costs a gradient of its own.
+    stripes: usize,
 }
 
 /// A past step, and the change of gradient over it.
@@ -53,11 +55,16 @@ impl<'a> Solver<'a> {
             l2: vector(1.0 - problem.options.l1_ratio, 0.0),
             curvature: curvature * (base * (1.0 - base)),
             means,
+            stripes: (problem.design.rows.items().len() / (100_000 + 8 * columns)).clamp(1, 64),
         }
     }
 
     pub fn solve(&mut self, c: f64, effort: Effort) -> Result<Outcome> {
-        let (tolerance, max_iter) = if effort == Effort::Final { (1e-11, 2000) } else { (2e-5, 200) };
+        let (tolerance, max_iter) = match effort {
+            // Either way, what is left to gain is far under the noise of the sample.
+            Effort::Final => (1e-11 * (self.problem.samples.len() as f64 / 200.0).powi(3).clamp(1.0, 2e6), 2000),
+            Effort::Trial => (5e-5, 200),
+        };
         let scale =
             (&self.curvature * c + &self.l2).mapv(|curvature| if curvature > 0.0 { 1.0 / curvature } else { 0.0 });
         let mut pairs = VecDeque::with_capacity(MEMORY);
@@ -103,18 +110,50 @@ impl<'a> Solver<'a> {
     /// The objective, and the gradient of its smooth part.
     fn evaluate(&self, point: &Vector, c: f64) -> (f64, Vector) {
         let (weights, intercept) = self.split(point);
-        let mut gradient = vec![0.0; point.len()];
-        let mut loss = 0.0;
-        for ((row, label), weight) in self.problem.rows().zip(self.problem.weights()) {
-            let score = dot(row, weights) + intercept;
-            let error = c * weight * (probability(score) - f64::from(label));
-            loss += weight * log_loss(score, label);
-            row.iter().for_each(|cell| gradient[cell.column as usize] += error * f64::from(cell.value));
-            gradient[weights.len()] += error;
-        }
+        let (loss, mut gradient) = self.sum_over(&self.problem.samples, self.stripes, weights, intercept);
+        gradient *= c;
         let ridge = point * &self.l2;
         let through_means = &self.means * gradient[weights.len()];
-        (c * loss + 0.5 * ridge.dot(point) + point.abs().dot(&self.l1), ridge + Vector::from(gradient) - through_means)
+        (c * loss + 0.5 * ridge.dot(point) + point.abs().dot(&self.l1), ridge + gradient - through_means)
+    }
+
+    /// The loss and its gradient. Halving fixes the order of the sums whatever the number of threads.
+    fn sum_over(&self, samples: &[usize], stripes: usize, weights: &[f64], intercept: f64) -> (f64, Vector) {
+        if stripes > 1 {
+            let (first, second) = samples.split_at(samples.len() / 2);
+            let half = |own| self.sum_over(own, stripes / 2, weights, intercept);
+            let (first, second) = rayon::join(|| half(first), || half(second));
+            return (first.0 + second.0, first.1 + second.1);
+        }
+        let Problem { design, labels, weights: sample_weights, .. } = *self.problem;
+        let (mut gradient, mut loss, mut errors) = (vec![0.0; weights.len()], 0.0, 0.0);
+        // One logarithm of a product stands for many.
+        let mut product = 1f64;
+        for &sample in samples {
+            let (row, sign) = (&design.rows[sample], if labels[sample] { 1.0 } else { -1.0 });
+            let (margin, weight) =
+                (sign * (dot(row, weights) + intercept), sample_weights.map_or(1.0, |own| own[sample]));
+            let odds = (-margin.abs()).exp();
+            let error = -sign * weight * if margin > 0.0 { odds } else { 1.0 } / (1.0 + odds);
+            loss += weight * (-margin).max(0.0);
+            if weight == 1.0 && product < 1e300 {
+                product *= 1.0 + odds;
+            } else {
+                loss += weight * odds.ln_1p() + std::mem::replace(&mut product, 1.0).ln();
+            }
+            errors += error;
+            add_scaled(&mut gradient, row, error);
+        }
+        gradient.push(errors);
+        (loss + product.ln(), gradient.into())
+    }
+
+    pub fn state(&self) -> Vec<f64> {
+        self.point.to_vec()
+    }
+
+    pub fn start_from(&mut self, state: Vec<f64>) {
+        self.point = state.into();
     }
 
     /// The subgradient nearest to zero.

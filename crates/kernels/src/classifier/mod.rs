@@ -70,6 +70,7 @@ pub struct Fit {
     pub linear: Linear,
     pub c: f64,
     /// Of the training samples: by this model, and by the folds' models if folds chose `c` or calibrated the hinge.
+    /// Those are of all samples only if `hold_out` asked for them.
     pub scores: Vec<f64>,
     pub held_out: Option<Vec<f64>>,
     /// The factor that turned the solver's weights into log-odds.
@@ -123,6 +124,9 @@ pub fn fit(
     let c = validated.as_ref().map_or(options.c.unwrap_or(1.0), |own| own.c);
 
     let mut solver = Solver::new(&problem);
+    if let Some(own) = &validated {
+        solver.start_from(&own.state);
+    }
     let outcome = solver.solve(c, Effort::Final)?;
     let mut linear = solver.comparable();
     let calibration = match (&validated, options.loss) {
@@ -210,6 +214,21 @@ impl<'a> Solver<'a> {
         match self {
             Self::Hinge(solver) => solver.solve(c, effort),
             Self::Logistic(solver) => solver.solve(c, effort),
+        }
+    }
+
+    /// The mean of several solvers' states is a good start for another on the same design.
+    fn state(&self) -> Vec<f64> {
+        match self {
+            Self::Hinge(solver) => solver.state(),
+            Self::Logistic(solver) => solver.state(),
+        }
+    }
+
+    fn start_from(&mut self, state: &[f64]) {
+        match self {
+            Self::Hinge(solver) => solver.start_from(state),
+            Self::Logistic(solver) => solver.start_from(state.to_vec()),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Chooses `c`, and calibrates the hinge, on folds of the training samples.
 
+use ndarray::Array1;
 use rayon::prelude::*;
 
 use super::calibration::Calibration;
@@ -9,6 +10,8 @@ use crate::statistics::mean_and_spread;
 use crate::{Result, folds};
 
 const FOLDS: usize = 4;
+/// With this many patients in each class, half of the folds settle `c` and a calibration as well as all would.
+const PLENTY: usize = 4000;
 /// Steps of `c` without a gain before the search ends. A clear loss ends it at once.
 const PATIENCE: usize = 2;
 
@@ -17,6 +20,8 @@ pub struct Validated {
     pub calibration: Calibration,
     /// Held out and calibrated, in the order of the samples.
     pub scores: Vec<f64>,
+    /// Where the final solver starts.
+    pub state: Vec<f64>,
 }
 
 /// The `c` with the lowest out-of-fold log-loss. `None` if there is no need, or too few patients.
@@ -27,13 +32,15 @@ pub fn cross_validate(whole: &Problem, patients: &[u32]) -> Result<Option<Valida
         own.dedup();
         own.len()
     };
-    if !options.needs_folds() || patients_with(true).min(patients_with(false)) < MIN_PATIENTS_TO_TUNE {
+    let fewest = patients_with(true).min(patients_with(false));
+    if !options.needs_folds() || fewest < MIN_PATIENTS_TO_TUNE {
         return Ok(None);
     }
     let known: Vec<_> = labels.iter().copied().map(Some).collect();
     let assigned = folds::assign(patients, &known, FOLDS, options.seed);
     let problem = |[train, test]: [Vec<usize>; 2]| (Problem::new(design, labels, train, options, control), test);
-    let (problems, held_out): (Vec<_>, Vec<_>) = (0..FOLDS).map(|fold| problem(folds::split(&assigned, fold))).unzip();
+    let used = if fewest >= PLENTY && !options.hold_out { FOLDS / 2 } else { FOLDS };
+    let (problems, held_out): (Vec<_>, Vec<_>) = (0..used).map(|fold| problem(folds::split(&assigned, fold))).unzip();
     let truth: Vec<_> = held_out.iter().flatten().map(|&sample| labels[sample]).collect();
     let mut solvers: Vec<_> = problems.iter().map(Solver::new).collect();
 
@@ -56,9 +63,11 @@ pub fn cross_validate(whole: &Problem, patients: &[u32]) -> Result<Option<Valida
         let warming_up = (spread < 0.05 || spread > 1.5 * narrower) && loss < best.0 * 1.01;
         stale = if loss < best.0 * 0.9999 || warming_up { 0 } else { stale + 1 };
         if loss < best.0 {
-            let mut in_order = vec![0.0; scores.len()];
+            let mut in_order = vec![0.0; labels.len()];
             held_out.iter().flatten().zip(scores).for_each(|(&sample, score)| in_order[sample] = calibration.of(score));
-            best = (loss, Some(Validated { c, calibration, scores: in_order }));
+            let sum = solvers.iter().map(|own| Array1::from(own.state())).reduce(|a, b| a + b).unwrap_or_default();
+            let state = (sum / used as f64).to_vec();
+            best = (loss, Some(Validated { c, calibration, scores: in_order, state }));
         }
         if stale == PATIENCE || loss > best.0 * 1.02 {
             break;

@@ -29,8 +29,8 @@ impl Cohort {
     }
 
     /// Parts that are small enough to describe at once.
-    pub fn chunks(&self) -> impl Iterator<Item = Vec<usize>> {
-        self.records.events.chunks(200_000).into_iter().map(Iterator::collect)
+    pub fn chunks(&self) -> Vec<Vec<usize>> {
+        self.records.events.chunks(4096).into_iter().map(Iterator::collect).collect()
     }
 
     /// In other numberings that keep the order, without the codes and covariates that have no number there.

@@ -2,16 +2,17 @@
 
 use std::ops::Range;
 
+use ndarray::ArrayView1;
 use rayon::prelude::*;
 
-use super::Cohort;
+use super::{Cohort, Model};
 use crate::graph::Event;
 use crate::motifs::Motifs;
-use crate::patterns::{Counter, Patterns};
+use crate::patterns::{Counter, Patterns, Tree};
 use crate::records::{Records, Scale};
-use crate::signature::{self, Signatures};
+use crate::signature::{Projector, Signatures};
 use crate::terms::{Described, Scorer, Term, edge_terms};
-use crate::{Control, Result};
+use crate::{Control, Result, Scope};
 
 pub enum Representation {
     Counts,
@@ -43,31 +44,63 @@ impl Views {
     }
 }
 
-impl Representation {
-    /// The terms of a history and its covariates. Of edges, only those that `scorer` knows.
-    pub fn describe(&self, cohort: &Cohort, scale: Scale, scorer: &Scorer, control: &dyn Control) -> Result<Described> {
-        let records = &cohort.records;
+/// A model, with the tables that are the same for every cohort.
+pub struct Explainer<'a> {
+    model: &'a Model,
+    tree: Option<Tree>,
+    projector: Option<Projector<'a>>,
+}
+
+impl<'a> Explainer<'a> {
+    pub fn new(model: &'a Model, codes: usize) -> Self {
+        let same: Vec<_> = (0..codes as u32).map(Some).collect();
+        let (tree, projector) = match &model.representation {
+            Representation::Patterns(own) => (Some(Tree::new(own)), None),
+            Representation::Signatures(signatures) | Representation::Guided { signatures, .. } => {
+                (None, Some(Projector::new(signatures, &same, codes)))
+            }
+            _ => (None, None),
+        };
+        Self { model, tree, projector }
+    }
+
+    /// Each sample's terms, with what each adds to the intercept.
+    pub fn explain(&self, cohort: &Cohort, control: &dyn Control) -> Result<Vec<Vec<(Term, f64)>>> {
+        let described = self.describe(&cohort.completed(&self.model.usual_covariates), &Scope::new(control))?;
+        Ok(described.iter().map(|row| self.model.scorer.contributions(row).collect()).collect())
+    }
+
+    /// The terms of a history and its covariates. Of edges, only those that the model knows.
+    fn describe(&self, cohort: &Cohort, control: &dyn Control) -> Result<Described> {
+        let (records, Model { scale, representation, scorer, .. }) = (&cohort.records, self.model);
         let edges = |number: u8, scale| {
             let known = |source, target| {
                 Some(Term::Edge(number, source, target)).filter(|term| scorer.weights.contains_key(term))
             };
             edge_terms(&records.graphs(scale), known, control)
         };
-        let mut parts = vec![covariates(cohort)];
-        match self {
-            Self::Counts => parts.push(counts(records)),
-            Self::Edges => parts.push(edges(0, scale)?),
-            Self::Patterns(own) => parts.push(patterns(records, own, control)?),
-            Self::Motifs(own, codes) => parts.push(motifs(records, own, codes, control)?),
-            Self::Signatures(own) => parts.push(mixes(records, scale, own, None, control)?),
-            Self::Guided { views, guide, signatures } => {
+        let (mut parts, mut guide_scores) = (vec![covariates(cohort)], None);
+        match representation {
+            Representation::Counts => parts.push(counts(records)),
+            Representation::Edges => parts.push(edges(0, *scale)?),
+            Representation::Motifs(own, codes) => parts.push(motifs(records, own, codes, control)?),
+            Representation::Patterns(_) | Representation::Signatures(_) => {}
+            Representation::Guided { views, guide, .. } => {
                 parts.extend([whole_record(cohort), counts(records), shares(records)]);
                 parts.extend((0..).zip(&views.fades).map(|(number, &fade)| recency(cohort, number, fade)));
-                for (number, scale) in (0..).zip(views.scales(scale)) {
+                for (number, scale) in (0..).zip(views.scales(*scale)) {
                     parts.push(edges(number, scale)?);
                 }
-                parts.push(mixes(records, scale, signatures, Some(&guide.scores(&joined(&parts))), control)?);
+                guide_scores = Some(guide.scores(&joined(&parts)));
             }
+        }
+        if let Some(tree) = &self.tree {
+            parts.push(patterns(records, tree, control)?);
+        }
+        if let Some(projector) = &self.projector {
+            let projection = projector.project(&records.graphs(*scale), guide_scores.as_deref(), control)?;
+            let rows = projection.coefficients.rows().into_iter().zip(records.events.iter());
+            parts.push(mixes(records, rows.filter(|(_, events)| !events.is_empty()).map(|(row, _)| row)));
         }
         Ok(joined(&parts))
     }
@@ -149,11 +182,14 @@ fn in_parallel(
     Ok(all)
 }
 
-pub fn patterns(records: &Records, patterns: &Patterns, control: &dyn Control) -> Result<Described> {
-    let counter = Counter::new(patterns, records);
-    let terms =
-        |sample| counter.count(sample).into_iter().map(|(pattern, ways)| (Term::Pattern(pattern), ways.ln_1p()));
-    in_parallel(records, control, |samples| samples.map(terms).collect())
+pub fn patterns(records: &Records, tree: &Tree, control: &dyn Control) -> Result<Described> {
+    in_parallel(records, control, |samples| {
+        let (mut counter, mut described) = (Counter::new(tree, records), Described::default());
+        for sample in samples {
+            described.push_row(counter.count(sample).iter().map(|&(own, ways)| (Term::Pattern(own), ways.ln_1p())));
+        }
+        described
+    })
 }
 
 pub fn motifs(records: &Records, motifs: &Motifs, codes: &[u32], control: &dyn Control) -> Result<Described> {
@@ -166,21 +202,15 @@ pub fn motifs(records: &Records, motifs: &Motifs, codes: &[u32], control: &dyn C
     in_parallel(&known, control, |samples| motifs.transform(&known, samples).into_iter().map(terms).collect())
 }
 
-/// A sample with no events has no mix.
-pub fn mixes(
-    records: &Records,
-    scale: Scale,
-    signatures: &Signatures,
-    guide: Option<&[f64]>,
-    control: &dyn Control,
-) -> Result<Described> {
-    let same: Vec<_> = (0..records.codes as u32).map(Some).collect();
-    let projection = signature::project(&records.graphs(scale), records.codes, signatures, &same, guide, control)?;
-    let rows = projection.coefficients.rows().into_iter().zip(records.events.iter()).map(|(own, events)| {
+/// A sample with no events has no mix, and no row in `coefficients`.
+pub fn mixes<'a>(records: &Records, coefficients: impl IntoIterator<Item = ArrayView1<'a, f64>>) -> Described {
+    let mut coefficients = coefficients.into_iter();
+    let rows = records.events.iter().map(|events| {
+        let own = if events.is_empty() { None } else { coefficients.next() };
         (0..)
-            .zip(own)
-            .filter(|&(_, &share)| share > 0.0 && !events.is_empty())
+            .zip(own.into_iter().flatten())
+            .filter(|&(_, &share)| share > 0.0)
             .map(|(k, &share)| (Term::Signature(k), share))
     });
-    Ok(rows.collect())
+    rows.collect()
 }

@@ -45,7 +45,7 @@ pub(super) fn learn(cohort: &Cohort, labels: &[bool], settings: &Settings, contr
     }
     let (guide, scores) = blend(&fits, labels, &records.patients, control)?;
     let signatures = learn::signatures(cohort, labels, Some(&scores), settings, control)?;
-    fits.push(fit(&[&describe::mixes(records, settings.scale, &signatures.signatures, Some(&scores), control)?])?);
+    fits.push(fit(&[&describe::mixes(records, signatures.coefficients.rows())])?);
 
     let (mut head, _) = blend(&fits, labels, &records.patients, control)?;
     // A view that the last blend drops must still be described for the guide.
@@ -132,7 +132,7 @@ pub fn guide_graphs(
     let edges = common_edge_terms(graphs, patients, codes, limits, 0, control)?;
     let labelled: Vec<_> = (0..labels.len()).filter(|&sample| labels[sample].is_some()).collect();
     let known: Vec<_> = labels.iter().copied().flatten().collect();
-    let options = Options { loss: Loss::Logistic, c: None, l1_ratio: 0.0, hold_out: false, seed };
+    let options = Options { loss: Loss::Logistic, c: None, l1_ratio: 0.0, hold_out: true, seed };
     let fit = Scorer::fit(
         &[&edges.select(&labelled)],
         &known,

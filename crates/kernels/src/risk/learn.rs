@@ -115,7 +115,11 @@ fn learn_plainly(cohort: &Cohort, labels: &[bool], settings: &Settings, control:
         }
         Method::Patterns => {
             let patterns = mine(records, settings, control)?;
-            (describe::patterns(records, &patterns, control)?, Representation::Patterns(patterns), true)
+            (
+                describe::patterns(records, &patterns::Tree::new(&patterns), control)?,
+                Representation::Patterns(patterns),
+                true,
+            )
         }
         Method::Motifs => {
             let (translation, count) = ranks_of(&most_used(&records.code_patients(), MOTIF_CODES));
@@ -131,7 +135,7 @@ fn learn_plainly(cohort: &Cohort, labels: &[bool], settings: &Settings, control:
         }
         _ => {
             let fit = signatures(cohort, labels, None, settings, control)?;
-            let mixes = describe::mixes(records, scale, &fit.signatures, None, control)?;
+            let mixes = describe::mixes(records, fit.coefficients.rows());
             (mixes, Representation::Signatures(fit.signatures), fit.report.converged)
         }
     };

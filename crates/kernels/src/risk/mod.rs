@@ -9,10 +9,10 @@ mod tuning;
 use crate::classifier::{self, Calibration, Feature};
 use crate::records::Scale;
 use crate::terms::{Scorer, Term};
-use crate::{Control, Result, Scope, folds, motifs, patterns, signature};
+use crate::{Control, Result, folds, in_waves, motifs, patterns, signature};
 
 pub use cohort::Cohort;
-pub use describe::{Representation, Views};
+pub use describe::{Explainer, Representation, Views};
 pub use guided::guide_graphs;
 pub use learn::Method;
 pub use tuning::{Grid, Tuner};
@@ -52,14 +52,6 @@ pub struct Fit {
 }
 
 impl Model {
-    /// Each sample's terms, with what each adds to the intercept.
-    pub fn explain(&self, cohort: &Cohort, control: &dyn Control) -> Result<Vec<Vec<(Term, f64)>>> {
-        let control = &Scope::new(control);
-        let cohort = &cohort.completed(&self.usual_covariates);
-        let described = self.representation.describe(cohort, self.scale, &self.scorer, control)?;
-        Ok(described.iter().map(|row| self.scorer.contributions(row).collect()).collect())
-    }
-
     pub fn score(&self, contributions: &[(Term, f64)]) -> f64 {
         contributions.iter().fold(self.scorer.intercept, |score, (_, part)| score + part)
     }
@@ -69,11 +61,12 @@ impl Fit {
     /// For samples in the numbering of the cohort that was fitted on.
     pub fn scores(&self, cohort: &Cohort, control: &dyn Control) -> Result<Vec<f64>> {
         let known = cohort.keeping(&self.known_codes, &self.known_covariates);
-        let mut scores = Vec::new();
-        for samples in known.chunks() {
-            scores
-                .extend(self.model.explain(&known.select(&samples), control)?.iter().map(|own| self.model.score(own)));
-        }
+        let (explainer, mut scores) = (Explainer::new(&self.model, known.records.codes), Vec::new());
+        let explain = |samples: &Vec<usize>| explainer.explain(&known.select(samples), control);
+        in_waves(&known.chunks(), control, explain, |wave| {
+            scores.extend(wave.iter().flatten().map(|own| self.model.score(own)));
+            Ok(())
+        })?;
         Ok(scores)
     }
 }
@@ -83,7 +76,8 @@ pub fn fit(cohort: &Cohort, labels: &[bool], settings: &Settings, control: &dyn 
     let mut fit = learn::fit(cohort, labels, settings, control)?;
     // These signatures have seen the labels, so their classifier's own folds are not really held out.
     if settings.method.fits_signatures_to_labels() && fit.calibrated {
-        let scores = held_out_scores(cohort, labels, settings, 3, control)?;
+        let tuned = Settings { classifier: classifier::Options { c: Some(fit.c), ..settings.classifier }, ..*settings };
+        let scores = held_out_scores(cohort, labels, &tuned, 3, control)?;
         let calibration = Calibration::fit(&scores, labels);
         let mut scorer = Scorer { intercept: calibration.offset, ..Scorer::default() };
         scorer.add(&fit.model.scorer, calibration.slope);

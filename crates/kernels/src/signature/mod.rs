@@ -23,7 +23,7 @@ use matrix::Matrix;
 
 pub use census::{EdgeLimits, common_edges};
 pub use guide::GuideColumn;
-pub use project::{Projection, project};
+pub use project::{Projection, Projector};
 pub use regulariser::{Link, Omega, RIDGE};
 
 /// The solver works in `f32`, whose range this leaves room in.
@@ -102,8 +102,8 @@ pub struct Report {
 pub struct Fit {
     pub signatures: Signatures,
     pub report: Report,
-    /// Samples × signatures: the projection, free of labels, in the solver's order.
-    coefficients: Array2<f64>,
+    /// Samples × signatures: the projection, free of labels.
+    pub coefficients: Array2<f64>,
 }
 
 pub fn fit(problem: &Problem, options: &Options, control: &dyn Control) -> Result<Fit> {
@@ -170,7 +170,7 @@ pub fn fit(problem: &Problem, options: &Options, control: &dyn Control) -> Resul
         iterations,
         converged,
     };
-    Ok(Fit { signatures, report, coefficients })
+    Ok(Fit { signatures, report, coefficients: coefficients.select(Axis(1), &order) })
 }
 
 fn fit_coarsely(problem: &Problem, parents: &[u32], options: &Options, control: &dyn Control) -> Result<Array2<f64>> {

@@ -20,61 +20,70 @@ pub struct Projection {
     pub unmatched: usize,
 }
 
-/// `translation` gives the graphs' number for each of the signatures' codes. The graphs' codes are below `codes`.
-/// Guided signatures need each sample's score from their guide.
-pub fn project(
-    graphs: &Graphs,
+/// What is the same for all graphs.
+pub struct Projector<'a> {
+    signatures: &'a Signatures,
     codes: usize,
-    signatures: &Signatures,
-    translation: &[Option<u32>],
-    scores: Option<&[f64]>,
-    control: &dyn Control,
-) -> Result<Projection> {
-    let k = signatures.weights.ncols();
-    control.reserve(graphs.samples() * k * size_of::<f64>())?;
-    let translate = |(position, &(source, target)): (usize, &(u32, u32))| {
-        Some((position, (translation[source as usize]?, translation[target as usize]?)))
-    };
-    let positions = EdgeMap::new(codes, signatures.edges.iter().enumerate().filter_map(translate));
-    let (guide, mut gram) = (signatures.guide.as_ref().zip(scores), dense::gram(signatures.weights.view()));
-    if let Some((guide, _)) = guide {
-        gram.indexed_iter_mut().for_each(|((i, j), entry)| *entry += guide.weights[i] * guide.weights[j]);
-    }
-    let hull = Hull::new(&gram);
-    let weights = signatures.weights.as_standard_layout();
-    let weights = weights.as_slice().expect("the layout is standard");
+    positions: EdgeMap,
+    hull: Hull,
+}
 
-    let make = |samples: &Range<usize>| {
-        let edges = graphs.edges(samples.clone())?;
-        let (mut block, mut unmatched) = (vec![0.0; samples.len() * k], 0);
-        dispatch!(Level::new(), simd => {
-                    let (mut simplex, mut pull, mut found) = (Simplex::new(simd, &hull), vec![0.0; k], Vec::new());
-                    for ((sample, fans), own) in samples.clone().zip(edges.by_sample(samples.clone())).zip(block.chunks_exact_mut(k)) {
-                        positions.find(&edges, fans, &mut found);
-                        unmatched += usize::from(found.is_empty());
-        find_pull(&found, weights, &mut pull);
-                        if let Some((guide, scores)) = guide {
-                    let entry = guide.entry(scores[sample]);
-                    pull.iter_mut().zip(&guide.weights).for_each(|(pull, weight)| *pull += entry * weight);
-                }
-                simplex.solve(&pull, 0.0, own);
-                    }
-                });
-        Result::<_>::Ok((block, unmatched, edges))
-    };
-    let mut coefficients = Vec::with_capacity(graphs.samples() * k);
-    let (mut code_uses, mut unmatched) = (vec![0; codes], 0);
-    in_waves(&graphs.chunks(), control, make, |wave| {
-        for (block, own_unmatched, edges) in wave {
-            unmatched += own_unmatched;
-            coefficients.extend(block);
-            edges.fans.iter().for_each(|fan| code_uses[fan.source as usize] += fan.edges.len() as u64);
-            edges.targets.iter().for_each(|&target| code_uses[target as usize] += 1);
+impl<'a> Projector<'a> {
+    /// `translation` gives the graphs' number for each of the signatures' codes. The graphs' codes are below `codes`.
+    pub fn new(signatures: &'a Signatures, translation: &[Option<u32>], codes: usize) -> Self {
+        let translate = |(position, &(source, target)): (usize, &(u32, u32))| {
+            Some((position, (translation[source as usize]?, translation[target as usize]?)))
+        };
+        let positions = EdgeMap::new(codes, signatures.edges.iter().enumerate().filter_map(translate));
+        let mut gram = dense::gram(signatures.weights.view());
+        if let Some(guide) = &signatures.guide {
+            gram.indexed_iter_mut().for_each(|((i, j), entry)| *entry += guide.weights[i] * guide.weights[j]);
         }
-        Ok(())
-    })?;
-    let coefficients = Array2::from_shape_vec((graphs.samples(), k), coefficients).expect("one row for each sample");
-    Ok(Projection { coefficients, code_uses, unmatched })
+        Self { signatures, codes, positions, hull: Hull::new(&gram) }
+    }
+
+    /// Guided signatures need each sample's score from their guide.
+    pub fn project(&self, graphs: &Graphs, scores: Option<&[f64]>, control: &dyn Control) -> Result<Projection> {
+        let Self { signatures, codes, ref positions, ref hull } = *self;
+        let (k, guide) = (signatures.weights.ncols(), signatures.guide.as_ref().zip(scores));
+        control.reserve(graphs.samples() * k * size_of::<f64>())?;
+        let weights = signatures.weights.as_standard_layout();
+        let weights = weights.as_slice().expect("the layout is standard");
+
+        let make = |samples: &Range<usize>| {
+            let edges = graphs.edges(samples.clone())?;
+            let (mut block, mut unmatched) = (vec![0.0; samples.len() * k], 0);
+            dispatch!(Level::new(), simd => {
+                let (mut simplex, mut pull, mut found) = (Simplex::new(simd, hull), vec![0.0; k], Vec::new());
+                let graphs = samples.clone().zip(edges.by_sample(samples.clone()));
+                for ((sample, fans), own) in graphs.zip(block.chunks_exact_mut(k)) {
+                    positions.find(&edges, fans, &mut found);
+                    unmatched += usize::from(found.is_empty());
+                    find_pull(&found, weights, &mut pull);
+                    if let Some((guide, scores)) = guide {
+                        let entry = guide.entry(scores[sample]);
+                        pull.iter_mut().zip(&guide.weights).for_each(|(pull, weight)| *pull += entry * weight);
+                    }
+                    simplex.solve(&pull, 0.0, own);
+                }
+            });
+            Result::<_>::Ok((block, unmatched, edges))
+        };
+        let mut coefficients = Vec::with_capacity(graphs.samples() * k);
+        let (mut code_uses, mut unmatched) = (vec![0; codes], 0);
+        in_waves(&graphs.chunks(), control, make, |wave| {
+            for (block, own_unmatched, edges) in wave {
+                unmatched += own_unmatched;
+                coefficients.extend(block);
+                edges.fans.iter().for_each(|fan| code_uses[fan.source as usize] += fan.edges.len() as u64);
+                edges.targets.iter().for_each(|&target| code_uses[target as usize] += 1);
+            }
+            Ok(())
+        })?;
+        let coefficients =
+            Array2::from_shape_vec((graphs.samples(), k), coefficients).expect("one row for each sample");
+        Ok(Projection { coefficients, code_uses, unmatched })
+    }
 }
 
 #[inline(always)]

@@ -201,56 +201,54 @@ impl<'a> Regulariser<'a> {
     ) {
         let (direction, mut search) = match self.omega {
             Omega::Margin(loss, labels) if let Some(label) = labels[sample] => {
-                (&self.theta.weights[..], Some((label, ForceSearch::new(loss))))
+                let weight = self.loss_weight(loss, label);
+                let force = (f64::from_bits(self.forces[sample].load(Ordering::Relaxed)).abs() / weight).min(1.0);
+                (
+                    &self.theta.weights[..],
+                    Some((label, weight, ForceSearch { loss, force, bracket: [None; 2], rounds: 0 })),
+                )
             }
             _ => (self.row(&self.attractions, sample), None),
         };
         loop {
-            let force = search
-                .as_ref()
-                .map_or(1.0, |(label, own)| own.force * self.loss_weight(own.loss, *label) * sign(*label));
+            let force = search.as_ref().map_or(1.0, |(label, weight, own)| own.force * weight * sign(*label));
             scratch.iter_mut().zip(pull).zip(direction).for_each(|((sum, pull), along)| *sum = pull + force * along);
             simplex.solve(scratch, self.ridges[sample], a);
-            if !search.as_mut().is_some_and(|(label, own)| own.advance(margin(&self.theta, a, *label))) {
-                self.forces[sample].store(force.to_bits(), Ordering::Relaxed);
-                return;
+            let Some((label, weight, search)) = &mut search else { return };
+            if !search.advance(margin(&self.theta, a, *label), || *weight * simplex.sensitivity(direction)) {
+                return self.forces[sample].store(force.to_bits(), Ordering::Relaxed);
             }
         }
     }
 }
 
 /// At the optimum, the loss pulls a sample along `Θ` with a force from 0 to 1: its slope at the margin that results.
-/// The margin rises with the force, so this is a root in one dimension, found by the Illinois method.
+/// The margin rises with the force, piece by linear piece, so Newton's method finds it, within a bracket.
 struct ForceSearch {
     loss: Loss,
     force: f64,
-    /// A force that is too weak and one that is too strong, each with its excess.
-    bracket: [Option<(f64, f64)>; 2],
-    last_side: usize,
+    /// A force that is too weak, and one that is too strong.
+    bracket: [Option<f64>; 2],
     rounds: usize,
 }
 
 impl ForceSearch {
-    fn new(loss: Loss) -> Self {
-        Self { loss, force: 1.0, bracket: [None; 2], last_side: 0, rounds: 0 }
-    }
-
-    /// Takes the margin under `force`, and says whether there is another to try.
-    fn advance(&mut self, margin: f64) -> bool {
-        let excess = if self.loss == Loss::Hinge { margin - 1.0 } else { self.force - probability(-margin) };
+    /// Takes the margin under `force`, and how fast it rises. Says whether there is another force to try.
+    #[inline(always)]
+    fn advance(&mut self, margin: f64, rise: impl FnOnce() -> f64) -> bool {
+        let slope = if self.loss == Loss::Hinge { 0.0 } else { probability(-margin) };
+        let excess = if self.loss == Loss::Hinge { margin - 1.0 } else { self.force - slope };
         let side = usize::from(excess > 0.0);
         self.rounds += 1;
-        if excess.abs() < 1e-6 || self.rounds == 40 || self.force == [1.0, 0.0][side] {
+        if excess.abs() < 1e-5 || self.rounds == 40 || self.force == [1.0, 0.0][side] {
             return false;
         }
-        if let Some((_, other)) = self.bracket[1 - side].as_mut().filter(|_| side == self.last_side) {
-            *other /= 2.0;
-        }
-        (self.bracket[side], self.last_side) = (Some((self.force, excess)), side);
-        self.force = match self.bracket {
-            [Some((low, under)), Some((high, over))] => (low * over - high * under) / (over - under),
-            _ if self.loss == Loss::Hinge => 0.0,
-            _ => probability(-margin),
+        self.bracket[side] = Some(self.force);
+        let rate = if self.loss == Loss::Hinge { rise() } else { 1.0 + slope * (1.0 - slope) * rise() };
+        let [low, high] = self.bracket;
+        self.force = match (self.force - excess / rate).clamp(0.0, 1.0) {
+            next if low.is_none_or(|low| low < next) && high.is_none_or(|high| next < high) => next,
+            _ => low.unwrap_or(0.0).midpoint(high.unwrap_or(1.0)),
         };
         true
     }

@@ -98,6 +98,21 @@ impl<'a, S: Simd> Simplex<'a, S> {
         }
     }
 
+    /// After a solve: how fast `direction·a` grows as `direction` is added to the pull, while the support holds.
+    #[inline(always)]
+    pub fn sensitivity(&mut self, direction: &[f64]) -> f64 {
+        let (mut squares, mut along, mut norm) = (0.0, 0.0, 0.0);
+        self.target.clear();
+        for member in &self.support {
+            let earlier = self.target.iter().zip(self.factor.chunks_exact(self.hull.stride));
+            let explained: f64 = earlier.map(|(solved, column)| solved * column[member.k]).sum();
+            let solved = *self.target.push_mut((direction[member.k] - explained) * member.inverse_pivot);
+            (squares, along, norm) =
+                (squares + solved * solved, along + solved * member.one, norm + member.one * member.one);
+        }
+        (squares - along * along / norm).max(0.0)
+    }
+
     #[inline(always)]
     fn start(&mut self, pull: &[f64], a: &mut [f64]) {
         const SMALL: f64 = 0.02;
