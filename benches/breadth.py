@@ -53,7 +53,8 @@ PREPARE = """
     COPY (SELECT * FROM 'e.parquet') TO 'e.csv';
     COPY (SELECT patient_id AS person_id, time AS drug_era_start_date, 1 + length(code) AS drug_concept_id
           FROM 'e.parquet') TO 'omop/drug_era.parquet';
-    COPY (SELECT patient_id, max(time) AS index_time, count(*) FILTER (WHERE code LIKE '%7') * 12 > count(*) AS label
+    COPY (SELECT patient_id, max(time) AS index_time,
+                 percent_rank() OVER (ORDER BY avg((code LIKE '%7')::INT), patient_id) > 0.7 AS label
           FROM 'e.parquet' GROUP BY 1 ORDER BY 1) TO 'c.parquet'"""
 # Patients, codes, k, and a query that reshapes the events.
 SHAPES = {

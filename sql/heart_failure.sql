@@ -1,5 +1,5 @@
 -- Who will be diagnosed with heart failure in 2017, judging by the 360 days before it?
--- From the repository's root: phenosql run sql/heart_failure.sql
+-- From the repository's root: phenosql run sql/heart_failure.sql --report out/heart_failure.html
 -- The data is synthetic, so the figures show how a study runs and say nothing about real patients.
 
 CREATE VIEW events AS SELECT * FROM 'datasets/events.parquet';
@@ -18,6 +18,7 @@ SELECT * FROM assign_folds((
   WHERE first_seen < DATE '2017-01-01' AND (onset IS NULL OR onset >= DATE '2017-01-01')
 ), folds => 4);
 
+-- The cohort.
 SELECT count(*) AS patients, count(*) FILTER (WHERE label) AS cases, count(*) FILTER (WHERE NOT label) AS controls,
        count(*) FILTER (WHERE label IS NULL) AS unlabelled
 FROM cohort;
@@ -37,6 +38,7 @@ CREATE TABLE edges AS
 SELECT patient_id, index_time, source || ' > ' || target AS feature, sqrt(weight) AS weight
 FROM temporal_graph(history, 30, 90);
 
+-- How well each description predicts for the held-out patients.
 CREATE TABLE scores AS
 SELECT 'signatures' AS method, * FROM classifier_predict(mixes, classifier_fit(mixes, training), held_out)
 UNION ALL
@@ -54,12 +56,12 @@ FROM (
 )
 ORDER BY auc DESC, method;
 
--- The three strongest edges of each signature. A code's loop to itself only says that it occurs, so loops rank last.
+-- The six strongest edges of each signature. A code's loop to itself only says that it occurs, so loops rank last.
 SELECT feature, round(share, 3) AS share, source, target, round(weight, 4) AS weight
 FROM (
   SELECT *, row_number() OVER (PARTITION BY feature ORDER BY source = target, weight DESC, source, target) AS place
   FROM signature_edges(signatures)
 )
-WHERE place <= 3 ORDER BY feature, place;
+WHERE place <= 6 ORDER BY feature, place;
 
 COPY (SELECT * FROM scores ORDER BY method, patient_id) TO 'out/heart_failure_scores.parquet';

@@ -2,6 +2,7 @@
 -- From the repository's root: phenosql run sql/next_visit.sql
 -- The data is synthetic, in the shape of the original: 296 patients, 3 to 5 visits, 27 observations.
 
+-- The codes of each last visit, predicted by each rule with each number of groups.
 CREATE TABLE tested AS
 SELECT * FROM chrono_cross_validate('datasets/visits.parquet', [1, 2, 3, 4, 6, 8], rule => ['calibrated', 'product']);
 
@@ -25,3 +26,13 @@ SELECT * EXCLUDE (code) FROM measures WHERE code IS NULL ORDER BY rule, k;
 
 -- For each observation, with four groups.
 SELECT * EXCLUDE (k) FROM measures WHERE code IS NOT NULL AND coalesce(k, 4) = 4 ORDER BY code, rule;
+
+CREATE TABLE model AS SELECT * FROM chrono_fit('datasets/visits.parquet', 4);
+
+-- What sets the four groups apart.
+SELECT cluster_id, round(share, 3) AS share, code, round(probability, 3) AS probability FROM chrono_trends(model);
+
+-- What follows what in each group, among the eight commonest observations.
+WITH common AS (SELECT code FROM chrono_trends(model) GROUP BY code ORDER BY sum(share * probability) DESC LIMIT 8)
+SELECT cluster_id, source, target, round(probability, 3) AS probability FROM chrono_transitions(model)
+WHERE source IN (SELECT code FROM common) AND target IN (SELECT code FROM common) ORDER BY cluster_id, source, target;

@@ -21,8 +21,11 @@ CREATE TABLE cohort AS
 SELECT * FROM match_controls(
   (SELECT * FROM candidates QUALIFY NOT label OR row_number() OVER (PARTITION BY label ORDER BY patient_id) <= 1127),
   ['year'], ratio => 3850 / 1127.0);
+
+-- The cohort.
 SELECT count(*) FILTER (WHERE label) AS cases, count(*) FILTER (WHERE NOT label) AS controls FROM cohort;
 
+-- Out-of-fold predictions by the paper's seven methods, and by two of ours.
 CREATE TABLE scores AS
 SELECT * FROM cross_validate(
   events, cohort, ['counts', 'patterns', 'motifs', 'signature', 'similarity', 'logistic', 'hinge', 'guided', 'edges'],
@@ -38,3 +41,9 @@ FROM (
   FROM scores GROUP BY method, fold
 ) folds
 GROUP BY method ORDER BY avg(folds.auc) DESC;
+
+-- The guided method's signatures, fitted on the whole cohort: the six strongest edges between two codes in each.
+SELECT feature, round(share, 3) AS share, source, target, round(weight, 4) AS weight
+FROM signature_edges(risk_fit(events, cohort, 'guided', k => 8, sparsity => 0.1, length => 360, gap => 180))
+QUALIFY row_number() OVER (PARTITION BY feature ORDER BY source = target, weight DESC, source, target) <= 6
+ORDER BY feature, weight DESC;

@@ -20,10 +20,13 @@ FROM diagnosed d
 LEFT JOIN event_pairs(events, 'dx:heart_failure', 'visit:hospitalisation', within => 365) admitted
   ON admitted.patient_id = d.patient_id AND first_time = index_time
 GROUP BY d.patient_id, index_time, last_seen;
+
+-- The cohort.
 SELECT count(*) FILTER (WHERE label) AS admitted, count(*) FILTER (WHERE NOT label) AS not_admitted,
        count(*) FILTER (WHERE label IS NULL) AS unlabelled
 FROM cohort;
 
+-- Out-of-fold predictions by the paper's seven methods, and by two of ours.
 CREATE TABLE scores AS
 SELECT * FROM cross_validate(
   events, cohort, ['counts', 'patterns', 'motifs', 'signature', 'similarity', 'logistic', 'hinge', 'guided', 'edges'],
@@ -39,3 +42,9 @@ FROM (
   FROM scores GROUP BY method, fold
 ) folds
 GROUP BY method ORDER BY avg(folds.auc) DESC;
+
+-- The guided method's signatures, fitted on the whole cohort: the six strongest edges between two codes in each.
+SELECT feature, round(share, 3) AS share, source, target, round(weight, 4) AS weight
+FROM signature_edges(risk_fit(events, cohort, 'guided', k => 8, sparsity => 0.1, length => 360))
+QUALIFY row_number() OVER (PARTITION BY feature ORDER BY source = target, weight DESC, source, target) <= 6
+ORDER BY feature, weight DESC;

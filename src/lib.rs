@@ -16,6 +16,7 @@ pub mod cli;
 mod engine;
 mod functions;
 mod relations;
+mod report;
 mod sources;
 mod storage;
 

@@ -1,22 +1,29 @@
 //! The `phenosql` command.
 
+mod diagnosis;
 mod fault;
+mod fitted;
+mod help;
 mod job;
 mod options;
 mod output;
 mod record;
 mod rehearse;
+mod repl;
 mod script;
 mod shell;
+mod terminal;
 mod variables;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal};
 
 use clap::Parser;
 
 use fault::{Fault, Status};
-use options::Options;
+use job::Runner;
+use options::{Job, Options};
+use record::Record;
 
 /// Planning recurses once for each operator of an expression and each step of a query.
 const STACK_BYTES: usize = 256 << 20;
@@ -31,18 +38,37 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         }
     };
     Fault::hush_panics();
-    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || job::run(&options));
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || run_recorded(&options));
     let outcome = thread.map_err(Fault::from).and_then(|own| own.join().unwrap_or_else(|_| Err(Fault::panic())));
     outcome.map_or_else(
         |fault| {
-            tell("error", &fault.message);
+            terminal::tell("error", &fault.message);
             fault.status.code()
         },
         |()| 0,
     )
 }
 
-fn tell(level: &str, message: &str) {
-    // There is nowhere left to report a failure to write here.
-    drop(writeln!(io::stderr(), "{level}: {message}"));
+fn run_recorded(options: &Options) -> Result<(), Fault> {
+    let mut record = Record::begin(options)?;
+    let outcome = run(options, &mut record);
+    let saved = record.end(outcome.as_ref().err());
+    outcome.and(saved)
+}
+
+fn run(options: &Options, record: &mut Record) -> Result<(), Fault> {
+    let is_interactive = options.is_repl() && io::stdin().is_terminal();
+    let mut runner = Runner::new(options, record, is_interactive)?;
+    match (&options.command, &options.job) {
+        (Some(sql), None) => runner.run_text("-c", sql, 1)?,
+        (None, Some(Job::Run { file })) => runner.run_file(file)?,
+        (None, Some(Job::Reference)) => output::say(&runner.shell.wait(async |_| help::reference().await)?)?,
+        (None, None) if is_interactive => repl::converse(&mut runner)?,
+        (None, None) => repl::read_piped(&mut runner)?,
+        (Some(_), Some(_)) => return Err(Status::BadScript.because("give either -c \"SQL\" or run FILE; see --help")),
+    }
+    match options.report.as_ref().zip(runner.report.take()) {
+        Some((file, report)) if !options.check => runner.write_report(file, report),
+        _ => Ok(()),
+    }
 }

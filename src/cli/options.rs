@@ -10,13 +10,12 @@ use super::output::Format;
 
 /// Temporal studies of health records in SQL.
 ///
-/// Results go to standard output. Notices and errors go to standard error. The exit code is 2 for a bad script, 3 for
+/// With no script, it is a REPL. Results go to standard output. Notices and errors go to standard error. The exit code is 2 for a bad script, 3 for
 /// bad data, 4 when memory or disk runs out, and 1 for any other failure.
 #[derive(Parser)]
 #[command(
     version,
-    arg_required_else_help = true,
-    override_usage = "phenosql -c <SQL> [OPTIONS]\n       phenosql run <FILE> [OPTIONS]"
+    override_usage = "phenosql [OPTIONS]\n       phenosql -c <SQL> [OPTIONS]\n       phenosql run <FILE> [OPTIONS]"
 )]
 pub struct Options {
     /// Run these statements, separated by semicolons
@@ -50,7 +49,11 @@ pub struct Options {
     #[arg(long, global = true, value_name = "FILE", conflicts_with = "check")]
     pub record: Option<PathBuf>,
 
-    /// Print no notices
+    /// Save the results as one HTML page, with drawings of those that can be drawn
+    #[arg(long, global = true, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+
+    /// Print no notices or progress
     #[arg(short, long, global = true)]
     pub quiet: bool,
 }
@@ -59,6 +62,14 @@ pub struct Options {
 pub enum Job {
     /// Run the statements of a file, stopping at the first that fails
     Run { file: PathBuf },
+    /// Print the reference to all functions, as Markdown
+    Reference,
+}
+
+impl Options {
+    pub fn is_repl(&self) -> bool {
+        self.command.is_none() && self.job.is_none()
+    }
 }
 
 fn variable(text: &str) -> Result<(String, String), String> {

@@ -1,9 +1,10 @@
 //! Prints a result.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::compute::concat_batches;
 use arrow::csv;
 use arrow::datatypes::SchemaRef;
 use arrow::json::writer::{JsonArray, WriterBuilder};
@@ -14,6 +15,10 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SendableRecordBatchStream;
 use futures::{Stream, TryStreamExt};
 
+use super::fitted::Ends;
+use super::terminal::{aside, harmless};
+use crate::report::Rows;
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
     Table,
@@ -22,13 +27,74 @@ pub enum Format {
     Json,
 }
 
+#[derive(Clone, Copy)]
+pub struct Style {
+    pub format: Format,
+    /// With it, a table is cut to the terminal's width and to this many rows.
+    pub most_rows: Option<usize>,
+}
+
+/// Holds a result for a report, up to a size that would be no use in one.
+pub struct Keeper {
+    schema: SchemaRef,
+    batches: Vec<RecordBatch>,
+    count: usize,
+    cells: usize,
+}
+
+impl Keeper {
+    const MOST_CELLS: usize = 20_000_000;
+
+    pub fn new(schema: &SchemaRef) -> Self {
+        Self { schema: Arc::clone(schema), batches: Vec::new(), count: 0, cells: 0 }
+    }
+
+    pub fn push(&mut self, batch: &RecordBatch) {
+        (self.count, self.cells) = (self.count + batch.num_rows(), self.cells + batch.num_rows() * batch.num_columns());
+        self.batches.push(batch.clone());
+        if self.cells > Self::MOST_CELLS {
+            self.batches.truncate(1);
+        }
+    }
+
+    pub fn rows(&self) -> Result<Rows> {
+        let schema = self.batches.first().map_or(&self.schema, RecordBatch::schema_ref);
+        Ok(Rows { kept: concat_batches(schema, &self.batches)?, count: self.count })
+    }
+}
+
 /// Returns how many rows there were, unless the reader went away. That is no failure: the statements to come may still
 /// have files to write.
-pub async fn print(batches: SendableRecordBatchStream, format: Format) -> Result<Option<usize>> {
-    let (schema, mut rows) = (batches.schema(), 0);
-    match write(batches.inspect_ok(|batch| rows += batch.num_rows()), schema, format).await {
-        Err(DataFusionError::IoError(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(None),
+pub async fn print(
+    batches: SendableRecordBatchStream,
+    style: Style,
+    mut keeper: Option<&mut Keeper>,
+) -> Result<Option<usize>> {
+    let (schema, mut rows, keeps) = (batches.schema(), 0, keeper.is_some());
+    let mut batches = batches.inspect_ok(|batch| {
+        rows += batch.num_rows();
+        keeper.iter_mut().for_each(|own| own.push(batch));
+    });
+    match write(&mut batches, schema, style).await {
+        Err(DataFusionError::IoError(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
+            // A report must not draw a part of a result as if it were the whole.
+            while keeps && batches.try_next().await?.is_some() {}
+            Ok(None)
+        }
         written => written.map(|()| Some(rows)),
+    }
+}
+
+/// A line of our own words, which may quote the user's.
+pub fn say(text: &str) -> io::Result<()> {
+    put(format!("{}\n", harmless(text, &['\n'])).as_bytes())
+        .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
+fn put(bytes: &[u8]) -> io::Result<()> {
+    match io::stdout().is_terminal() {
+        true => aside(|| io::stdout().write_all(harmless(&String::from_utf8_lossy(bytes), &['\n', '\t']).as_bytes())),
+        false => io::stdout().write_all(bytes),
     }
 }
 
@@ -36,14 +102,22 @@ pub async fn print(batches: SendableRecordBatchStream, format: Format) -> Result
 async fn write(
     mut batches: impl Stream<Item = Result<RecordBatch>> + Unpin,
     schema: SchemaRef,
-    format: Format,
+    style: Style,
 ) -> Result<()> {
     let first = batches.try_next().await?.unwrap_or_else(|| RecordBatch::new_empty(schema));
-    match format {
+    match style.format {
+        // A plan is one cell of many lines, and is no use cut.
+        Format::Table if let Some(most) = style.most_rows.filter(|_| first.column_by_name("plan_type").is_none()) => {
+            let mut ends = Ends::new(most);
+            ends.push(&first);
+            batches.map_ok(|batch| ends.push(&batch)).try_collect::<()>().await?;
+            let width = console::Term::stdout().size_checked().map_or(120, |(_, columns)| columns.into());
+            put(format!("{}\n", ends.render(first.schema_ref(), width)?).as_bytes())?;
+        }
         Format::Table => {
             let all = [vec![first], batches.try_collect().await?].concat();
             let table = pretty_format_batches_with_options(&all, &FormatOptions::new().with_null("NULL"))?;
-            writeln!(io::stdout(), "{table}")?;
+            put(format!("{table}\n").as_bytes())?;
         }
         Format::Csv => {
             let (mut next, mut header) = (Some(first), true);
@@ -51,7 +125,7 @@ async fn write(
                 // Through a buffer, since Arrow's writers hide the kind of an I/O error, and a closed pipe is no failure.
                 let mut text = Vec::new();
                 csv::WriterBuilder::new().with_header(header).build(&mut text).write(&flattened(&batch)?)?;
-                io::stdout().write_all(&text)?;
+                put(&text)?;
                 (next, header) = (batches.try_next().await?, false);
             }
         }
@@ -59,11 +133,11 @@ async fn write(
             let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(Vec::new());
             writer.write(&with_distinct_names(&first)?)?;
             while let Some(batch) = batches.try_next().await? {
-                io::stdout().write_all(&std::mem::take(writer.get_mut()))?;
+                put(&std::mem::take(writer.get_mut()))?;
                 writer.write(&with_distinct_names(&batch)?)?;
             }
             writer.finish()?;
-            io::stdout().write_all(&[writer.into_inner().as_slice(), b"\n"].concat())?;
+            put(&[writer.into_inner().as_slice(), b"\n"].concat())?;
         }
     }
     Ok(())

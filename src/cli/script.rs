@@ -1,6 +1,7 @@
 //! Parses a whole script before any of it runs, with `--set` values in place.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use datafusion::common::SchemaError;
 use datafusion::error::{DataFusionError, Result};
@@ -9,10 +10,10 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::{self, DFParserBuilder};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use super::variables::{Variables, substitute};
-use super::{Fault, Status};
+use super::{Fault, Status, diagnosis};
 use crate::storage::compression_of;
 
 /// The parser bounds brackets, but not a chain such as `a + b + …`, which is as deep a tree.
@@ -20,32 +21,113 @@ const MOST_OPERATORS: usize = 2000;
 const MOST_JOINS: usize = 100;
 const MOST_UNIONS: usize = 1000;
 
+pub struct Script {
+    /// The first line of a comment that opens it and stands apart, and that comment's other lines.
+    pub heading: Option<(String, String)>,
+    pub statements: Vec<Statement>,
+}
+
 #[derive(Clone)]
 pub struct Statement {
     pub line: u64,
+    /// The comment just above it.
+    pub caption: String,
+    source: Arc<Source>,
+    /// Where its caption, its text and its end are in the source.
+    offsets: [usize; 3],
     tokens: Vec<TokenWithSpan>,
 }
 
-/// A fault gives `origin` and the line.
-pub fn parse(origin: &str, text: &str, variables: &Variables) -> Result<Vec<Statement>, Fault> {
-    let at = |line: u64, fault: Fault| fault.within(&format!("{origin}:{line}"));
+/// A text, in which the tokenizer's places can be found.
+pub struct Source {
+    text: String,
+    first_line: u64,
+    line_starts: Vec<usize>,
+}
+
+impl Source {
+    pub fn new(text: &str) -> Self {
+        let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        Self { text: text.to_owned(), first_line: 1, line_starts }
+    }
+
+    pub fn offset(&self, Location { line, column }: Location) -> usize {
+        let Some(&start) = self.line_starts.get(line.wrapping_sub(self.first_line) as usize) else {
+            return self.text.len();
+        };
+        self.text[start..].char_indices().nth(column as usize - 1).map_or(self.text.len(), |(at, _)| start + at)
+    }
+}
+
+/// `text` begins at `first_line` of its input. A fault comes with its line.
+pub fn parse(text: &str, first_line: u64, variables: &Variables) -> Result<Script, (u64, Fault)> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
-    let mut tokens = tokens.map_err(|error| at(error.location.line, Status::BadScript.because(error.message)))?;
+    let skipped = first_line - 1;
+    let mut tokens =
+        tokens.map_err(|error| (error.location.line + skipped, Status::BadScript.because(error.message)))?;
     for own in &mut tokens {
-        substitute(&mut own.token, variables).map_err(|why| at(own.span.start.line, Status::BadScript.because(why)))?;
+        (own.span.start.line, own.span.end.line) = (own.span.start.line + skipped, own.span.end.line + skipped);
+        substitute(&mut own.token, variables).map_err(|why| (own.span.start.line, Status::BadScript.because(why)))?;
     }
-    let mut statements = Vec::new();
-    for tokens in tokens.split(|own| own.token == Token::SemiColon) {
-        let Some(first) = tokens.iter().find(|own| !matches!(own.token, Token::Whitespace(_))) else { continue };
-        let statement = Statement { line: first.span.start.line, tokens: tokens.to_vec() };
-        if let ControlFlow::Break(why) = within_limits(tokens) {
-            return Err(at(statement.line, Status::BadScript.because(why)));
+    let (source, mut script) =
+        (Arc::new(Source { first_line, ..Source::new(text) }), Script { heading: None, statements: Vec::new() });
+    for (number, tokens) in tokens.split(|own| own.token == Token::SemiColon).enumerate() {
+        let is_text = |own: &TokenWithSpan| !matches!(own.token, Token::Whitespace(_));
+        let (Some(first), Some(last)) = (tokens.iter().position(is_text), tokens.iter().rposition(is_text)) else {
+            continue;
+        };
+        let (start, mut comments) = (tokens[first].span.start, comments(&tokens[..first], number > 0));
+        let caption = comments.pop_if(|own| own.last_line + 1 >= start.line);
+        if let Some([title, rest @ ..]) = comments.first().filter(|_| number == 0).map(|own| &own.lines[..]) {
+            script.heading = Some((title.clone(), rest.join("\n")));
         }
-        statement.syntax().map_err(|error| at(statement.line, error.into()))?;
-        statements.push(statement);
+        let places = [caption.as_ref().map_or(start, |own| own.start), start, tokens[last].span.end];
+        let statement = Statement {
+            line: start.line,
+            caption: caption.map(|own| own.lines.join(" ")).unwrap_or_default(),
+            offsets: places.map(|place| source.offset(place)),
+            source: Arc::clone(&source),
+            tokens: tokens.to_vec(),
+        };
+        if let ControlFlow::Break(why) = within_limits(tokens) {
+            return Err((statement.line, Status::BadScript.because(why)));
+        }
+        statement.syntax().map_err(|error| (statement.line, diagnosis::of_syntax(error, &statement)))?;
+        script.statements.push(statement);
     }
-    Ok(statements)
+    Ok(script)
+}
+
+/// Comments on lines that follow each other.
+struct Comment {
+    start: Location,
+    last_line: u64,
+    lines: Vec<String>,
+}
+
+/// One on the line of the previous statement's semicolon is about that statement.
+fn comments(blanks: &[TokenWithSpan], follows_statement: bool) -> Vec<Comment> {
+    let mut found = Vec::<Comment>::new();
+    for TokenWithSpan { token, span } in blanks {
+        let (
+            Token::Whitespace(Whitespace::SingleLineComment { comment: text, .. } | Whitespace::MultiLineComment(text)),
+            false,
+        ) = (token, follows_statement && span.start.line == blanks[0].span.start.line)
+        else {
+            continue;
+        };
+        let (lines, last_line) =
+            (text.trim().lines().map(|own| own.trim().to_owned()), span.end.line - u64::from(span.end.column == 1));
+        match found.last_mut().filter(|own| own.last_line + 1 >= span.start.line) {
+            Some(open) => {
+                open.lines.extend(lines);
+                open.last_line = last_line;
+            }
+            None => found.push(Comment { start: span.start, last_line, lines: lines.collect() }),
+        }
+    }
+    found
 }
 
 fn within_limits(tokens: &[TokenWithSpan]) -> ControlFlow<String> {
@@ -83,6 +165,36 @@ fn within_limits(tokens: &[TokenWithSpan]) -> ControlFlow<String> {
 }
 
 impl Statement {
+    /// As it was written, without the values of its variables.
+    pub fn text(&self) -> &str {
+        &self.source.text[self.offsets[1]..self.offsets[2]]
+    }
+
+    pub fn text_with_comments(&self) -> &str {
+        &self.source.text[self.offsets[0]..self.offsets[2]]
+    }
+
+    pub fn source_line(&self, line: u64) -> Option<&str> {
+        self.source.text[self.source.offset(Location::new(line, 1))..].lines().next()
+    }
+
+    /// The first use of a name, or of an argument as in `k =>`.
+    pub fn find(&self, name: &str) -> Option<Span> {
+        let (name, is_argument) = name.strip_suffix(" =>").map_or((name, false), |name| (name, true));
+        let mut words = self.tokens.iter().filter(|own| !matches!(own.token, Token::Whitespace(_))).peekable();
+        while let Some(own) = words.next() {
+            let fits = !is_argument || words.peek().is_some_and(|next| next.token == Token::RArrow);
+            if fits && matches!(&own.token, Token::Word(word) if word.value.eq_ignore_ascii_case(name)) {
+                return Some(own.span);
+            }
+        }
+        None
+    }
+
+    pub fn token_at(&self, start: Location) -> Option<Span> {
+        self.tokens.iter().map(|own| own.span).find(|own| own.start == start)
+    }
+
     /// Its first word, such as SELECT or COPY.
     pub fn kind(&self) -> String {
         let word =

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::error::DataFusionError;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use futures::future::OptionFuture;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
-use super::{Fault, Options, STACK_BYTES, Status};
-use crate::engine::{Gauge, Tally, default_memory_limit};
+use super::{Fault, Options, STACK_BYTES, Status, terminal};
+use crate::engine::{Gauge, Progress, Tally, default_memory_limit};
 use crate::sources::Rehearsal;
 use crate::storage::Scratch;
 
@@ -19,6 +19,10 @@ use crate::storage::Scratch;
 const GRACE: Duration = Duration::from_millis(500);
 
 const GAUGE_PERIOD: Duration = Duration::from_millis(20);
+
+pub trait Work<T>: AsyncFnOnce(&SessionContext) -> Result<T, Fault> + Send + 'static {}
+
+impl<T, W: AsyncFnOnce(&SessionContext) -> Result<T, Fault> + Send + 'static> Work<T> for W {}
 
 pub struct Shell {
     pub context: SessionContext,
@@ -28,11 +32,11 @@ pub struct Shell {
     /// Apart from the workers, so that signals are heard however busy those are.
     listener: Runtime,
     interrupt: Signal,
-    terminate: Signal,
+    terminate: Option<Signal>,
 }
 
 impl Shell {
-    pub fn new(options: &Options) -> Result<Self, Fault> {
+    pub fn new(options: &Options, is_interactive: bool) -> Result<Self, Fault> {
         let mut config = SessionConfig::new();
         let threads = options.threads.unwrap_or(config.target_partitions());
         if options.check {
@@ -41,13 +45,19 @@ impl Shell {
         if options.record.is_some() {
             config.set_extension(Arc::new(Tally::default()));
         }
+        if terminal::shows_progress() && !options.quiet {
+            config.set_extension(Arc::new(Progress::default()));
+        }
         // A job may write to a folder and then read it, so listings are never cached.
         let memory_limit = options.memory_limit.unwrap_or_else(default_memory_limit);
         let resources = RuntimeEnvBuilder::new().with_object_list_cache_limit(0).with_memory_limit(memory_limit, 1.0);
         let context = crate::session_with(config.with_target_partitions(threads), resources.build_arc()?);
-        if options.quiet {
-            crate::on_notice(&context, |_| {});
-        }
+        let quiet = options.quiet;
+        crate::on_notice(&context, move |notice| {
+            if !quiet {
+                terminal::tell("notice", notice)
+            }
+        });
         let mut workers = Builder::new_multi_thread();
         let workers = workers.worker_threads(threads).thread_stack_size(STACK_BYTES / 8).enable_all().build()?;
         let listener = Builder::new_current_thread().enable_all().build()?;
@@ -55,7 +65,8 @@ impl Shell {
             let _listener = listener.enter();
             // Once this is handled, passing a limit on file size is an error, and no longer the end of the process.
             drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+            // At a prompt nobody would be listening, so there SIGTERM keeps its usual effect.
+            (signal(SignalKind::interrupt())?, (!is_interactive).then(|| signal(SignalKind::terminate())).transpose()?)
         };
         // A limit that was given is for queries, and the program itself needs some room beside it.
         let ceiling =
@@ -63,12 +74,18 @@ impl Shell {
         Ok(Self { context, ceiling, workers: Some(workers), listener, interrupt, terminate })
     }
 
-    /// Runs `work` on a thread of its own, since planning and printing can block, until it ends, a signal comes or
-    /// memory runs out.
-    pub fn supervise<T: Send + 'static>(
-        &mut self,
-        work: impl AsyncFnOnce(&SessionContext) -> Result<T, DataFusionError> + Send + 'static,
-    ) -> Result<T, Fault> {
+    /// As [`Self::wait`], with progress on a terminal.
+    pub fn supervise<T: Send + 'static>(&mut self, work: impl Work<T>) -> Result<T, Fault> {
+        self.run(work, self.context.copied_config().get_extension())
+    }
+
+    /// Runs `work` until it ends, a signal comes or memory runs out.
+    pub fn wait<T: Send + 'static>(&mut self, work: impl Work<T>) -> Result<T, Fault> {
+        self.run(work, None)
+    }
+
+    /// On a thread of its own, since planning and printing can block.
+    fn run<T: Send + 'static>(&mut self, work: impl Work<T>, progress: Option<Arc<Progress>>) -> Result<T, Fault> {
         let (context, workers) = (self.context.clone(), self.workers.as_ref().map(|own| own.handle().clone()));
         let ((stop, stopped), (finish, mut finished)) = (oneshot::channel::<()>(), oneshot::channel());
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
@@ -84,9 +101,10 @@ impl Shell {
         self.listener.block_on(async {
             let fault = tokio::select! {
                 biased;
-                _ = self.terminate.recv() => Status::Terminated.because("terminated"),
+                Some(_) = OptionFuture::from(self.terminate.as_mut().map(Signal::recv)) => Status::Terminated.because("terminated"),
                 _ = self.interrupt.recv() => Status::Interrupted.because("interrupted"),
-                outcome = &mut finished => return Ok(outcome.map_err(|_| Fault::panic())??),
+                outcome = &mut finished => return outcome.map_err(|_| Fault::panic())?,
+                Some(never) = OptionFuture::from(progress.as_deref().map(terminal::show)) => match never {},
                 fault = outgrown(self.ceiling) => fault,
             };
             drop(stop);

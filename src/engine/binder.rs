@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::call::Call;
 use super::lookup;
-use super::{Arguments, Function, Kind, Parameter, Result, fail};
+use super::{Arguments, Function, Kind, Parameter, Result, fail, nearest};
 
 pub fn bind(
     function: &'static Function,
@@ -73,8 +73,7 @@ fn slot_named(function: &Function, name: &str) -> Result<usize> {
     if let Some(slot) = names().position(|own| own == name) {
         return Ok(slot);
     }
-    let nearest = names().min_by_key(|own| strsim::osa_distance(own, name));
-    match nearest.filter(|own| strsim::osa_distance(own, name) <= name.len().div_ceil(4)) {
+    match nearest(name, names()) {
         Some(nearest) => fail!("there is no argument `{name}`; did you mean `{nearest}`?"),
         None => fail!("there is no argument `{name}`; use {}", usage(function)),
     }

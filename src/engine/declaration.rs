@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field};
 use datafusion::common::ScalarValue;
 
 use super::notices::alternatives;
-use super::{Arguments, Duration, Job, Opener, Result, Shape, Value, fail};
+use super::{Arguments, Column, Duration, Job, Opener, Result, Shape, Value, fail};
 
 pub struct Function {
     pub name: &'static str,
@@ -102,6 +102,18 @@ impl Parameter {
 
     pub const fn or_list(self) -> Self {
         Self { list: true, ..self }
+    }
+
+    /// What it must be, for the manual.
+    pub fn expectation(&self) -> String {
+        let columns = |shape: &Shape| {
+            let name = |own: &Column| if own.required { own.name.to_owned() } else { format!("[{}]", own.name) };
+            shape.columns.iter().map(name).collect::<Vec<_>>().join(", ")
+        };
+        match self.kind {
+            Kind::Relation(shape) => format!("a relation with {}", columns(shape)),
+            kind => format!("{kind}{}", if self.list { ", or a list" } else { "" }),
+        }
     }
 
     /// Checks a constant, and adds it to `arguments`. No constant, or NULL, stands for the default.

@@ -13,12 +13,15 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream, execute_stream_partitioned};
 use futures::{FutureExt, TryStreamExt};
-use phenosql_kernels::Control;
+use phenosql_kernels::{Control, Extent};
+use tokio::sync::Notify;
 
 use super::exec::{FunctionExec, Work};
 use super::failure::{DAMAGED_FILE, panic_message};
 use super::notices::{alternatives, plural};
 use super::{Function, Job, Result, fail, job};
+
+const READING: &str = "rows read";
 
 pub struct Input<'a> {
     pub name: &'static str,
@@ -40,16 +43,19 @@ impl Input<'_> {
         self,
         step: impl Fn(&mut State, RecordBatch) -> Result<usize> + Send + Sync + 'static,
     ) -> Result<Vec<State>> {
-        let (step, name) = (Arc::new(step), self.name);
+        let (step, name, rows) = (Arc::new(step), self.name, self.job.counter("input_rows"));
         self.job.wait(async {
-            let mut tasks = JoinSet::new();
+            let (mut tasks, reported) = (JoinSet::new(), Arc::new(Notify::new()));
             for mut stream in execute_stream_partitioned(Arc::clone(self.plan), Arc::clone(&self.job.context))? {
                 let (step, memory) = (Arc::clone(&step), Arc::clone(&self.job.memory));
-                let rows = self.job.counter("input_rows");
+                let (rows, reported) = (rows.clone(), Arc::clone(&reported));
                 tasks.spawn(async move {
                     let (mut state, mut reserved) = (State::default(), 0);
                     while let Some(batch) = next_batch(&mut stream, name).await? {
                         rows.add(batch.num_rows());
+                        if rows.value() % (1 << 20) < batch.num_rows() {
+                            reported.notify_one();
+                        }
                         let held = step(&mut state, batch)?;
                         memory.shrink(usize::saturating_sub(reserved, held));
                         job::reserve(&memory, held.saturating_sub(std::mem::replace(&mut reserved, held)))?;
@@ -59,8 +65,13 @@ impl Input<'_> {
                 });
             }
             let mut states = Vec::new();
-            while let Some(state) = tasks.join_next().await {
-                states.push(state.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??);
+            while !tasks.is_empty() {
+                tokio::select! {
+                    Some(state) = tasks.join_next() => {
+                        states.push(state.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??);
+                    }
+                    () = reported.notified() => self.job.report(READING, rows.value(), Extent::Unknown),
+                }
             }
             Ok(states)
         })
@@ -72,6 +83,7 @@ impl Input<'_> {
         while let Some(batch) = self.job.wait(next_batch(&mut stream, self.name))? {
             self.job.checkpoint()?;
             rows.add(batch.num_rows());
+            self.job.report(READING, rows.value(), Extent::Unknown);
             visit(batch)?;
         }
         Ok(())

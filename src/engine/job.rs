@@ -13,13 +13,13 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder, RecordOutput,
 };
-use phenosql_kernels::{Control, Error};
+use phenosql_kernels::{Control, Error, Extent};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
 
 use super::exec::{FunctionExec, Work};
 use super::wanted::Wanted;
-use super::{Arguments, Input, Notices, Result};
+use super::{Arguments, Input, Notices, Progress, Result};
 
 type Output = Sender<Result<RecordBatch, DataFusionError>>;
 
@@ -35,6 +35,7 @@ pub struct Job {
     metrics: ExecutionPlanMetricsSet,
     baseline: BaselineMetrics,
     wanted: Option<Wanted>,
+    progress: Option<Arc<Progress>>,
 }
 
 impl Job {
@@ -55,6 +56,7 @@ impl Job {
             metrics: exec.metrics.clone(),
             baseline: BaselineMetrics::new(&exec.metrics, 0),
             wanted: exec.wanted.clone(),
+            progress: context.session_config().get_extension(),
             context,
             output,
         })
@@ -78,6 +80,7 @@ impl Job {
     pub(super) fn perform<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T, DataFusionError> {
         let started = Instant::now();
         let outcome = work(self).map_err(|failure| failure.in_execution(self.work.name()));
+        self.progress.iter().for_each(|own| own.finish(std::ptr::from_ref(self).addr()));
         MetricBuilder::new(&self.metrics).subset_time("wall_time", 0).add_elapsed(started);
         outcome
     }
@@ -180,6 +183,12 @@ impl Control for Job {
 
     fn release(&self, bytes: usize) {
         self.memory.shrink(bytes);
+    }
+
+    fn report(&self, stage: &'static str, done: usize, extent: Extent) {
+        if let Some(progress) = &self.progress {
+            progress.update(std::ptr::from_ref(self).addr(), self.work.name(), stage, done, extent);
+        }
     }
 }
 

@@ -15,6 +15,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::SessionContext;
 use futures::future::BoxFuture;
 use tokio::runtime::{Builder, Runtime};
 
@@ -45,6 +46,16 @@ pub fn table(name: TableReference, context: &dyn RelationPlannerContext) -> Resu
     };
     let Some(table) = found else { fail!("table {name} not found; a path goes in single quotes") };
     Ok(LogicalPlanBuilder::scan(name, provider_as_source(table), None)?.build()?)
+}
+
+/// The tables and views that need no qualifier, in order of name.
+pub async fn tables(context: &SessionContext) -> Result<Vec<(String, Arc<dyn TableProvider>)>, DataFusionError> {
+    let (schema, mut found) = (context.state().schema_for_ref("")?, Vec::new());
+    for name in schema.table_names() {
+        found.extend(schema.table(&name).await?.map(|table| (name, table)));
+    }
+    found.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(found)
 }
 
 fn session(context: &dyn RelationPlannerContext) -> Result<SessionState> {

@@ -41,3 +41,9 @@ pub fn alternatives(words: &[&str]) -> String {
         _ => words.concat(),
     }
 }
+
+/// The one of `names` that `given` is likely a slip for.
+pub fn nearest<'a>(given: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let scored = names.map(|name| (strsim::osa_distance(&name.to_lowercase(), &given.to_lowercase()), name));
+    scored.min().filter(|(distance, _)| *distance <= given.len().div_ceil(4)).map(|(_, name)| name)
+}

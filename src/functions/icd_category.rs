@@ -11,7 +11,7 @@ use phenosql_kernels::icd::{Version, category};
 use crate::engine::{Column, Result, Role, fail};
 use crate::relations::columns::{is_whole, read_texts};
 
-const NAME: &str = "icd_category";
+pub const NAME: &str = "icd_category";
 const CODE: Role = Role {
     accepts: |found| found.is_string() || found.is_null(),
     expectation: "text, since a number has lost its leading zeros",
@@ -20,7 +20,7 @@ const VERSION: Role = Role {
     accepts: |found| is_whole(found) || found.is_string() || found.is_null(),
     expectation: "the integer 9 or 10",
 };
-const ARGUMENTS: [Column; 2] = [Column::required("code", &CODE), Column::required("version", &VERSION)];
+pub const ARGUMENTS: [Column; 2] = [Column::required("code", &CODE), Column::required("version", &VERSION)];
 
 pub fn udf() -> ScalarUDF {
     let names = ARGUMENTS.iter().map(|argument| argument.name).collect();

@@ -7,6 +7,7 @@ mod classifier_model;
 mod event_counts;
 mod event_pairs;
 mod icd_category;
+pub mod manual;
 mod match_controls;
 mod metrics;
 mod model_info;

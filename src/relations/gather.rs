@@ -1,7 +1,7 @@
 //! Reads a relation, in any order and from any number of partitions, into one compact row for each sample.
 
 use arrow::array::RecordBatch;
-use phenosql_kernels::{Control, Rows};
+use phenosql_kernels::{Control, Extent, Rows};
 
 use super::columns::{complete_rows, present};
 use super::samples::{KEY_COLUMNS, SampleKey, Samples};
@@ -175,8 +175,10 @@ impl<T: Item> Parts<T> {
     fn read_back(&self, job: &Job, mut visit: impl FnMut(Gathered<T>) -> Result<()>) -> Result<()> {
         let Self::Spilled { spills, codes, key } = self else { return Ok(()) };
         let (mut merge, bytes) = (Merge::new(spills)?, job.room_before_spilling().unwrap_or(0) / 4);
+        let total = spills.iter().map(|(spill, _)| spill.bytes()).sum();
         while !merge.is_done() {
             job.checkpoint()?;
+            job.report("input", total - merge.bytes_left(), Extent::Exactly(total));
             let (keys, mut rows) = merge.next_part(bytes)?;
             T::arrange(&mut rows);
             job.releasing(|| {

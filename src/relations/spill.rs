@@ -72,6 +72,13 @@ impl<'a> Merge<'a> {
         self.heads.is_empty()
     }
 
+    pub fn bytes_left(&self) -> usize {
+        self.runs
+            .iter()
+            .map(|(run, _)| run.buffer().len() + (run.get_ref().1.end - run.get_ref().1.start) as usize)
+            .sum()
+    }
+
     /// The next samples, until they take `bytes`.
     pub fn next_part<T: Item>(&mut self, bytes: usize) -> Result<(Vec<Box<[u8]>>, Rows<T>)> {
         let (mut keys, mut rows, mut buffer) = (Vec::new(), Rows::with_capacity(0, bytes / size_of::<T>()), Vec::new());

@@ -16,3 +16,9 @@ fn every_sql_example_in_the_docs_runs() {
     }
     assert!(blocks_run > 0);
 }
+
+#[test]
+fn the_reference_is_what_the_declarations_give() {
+    let page = fs::read_to_string(repository().join("docs/functions.md")).unwrap();
+    assert!(command(repository(), &["reference"]).stdout == page, "run: cargo run -- reference > docs/functions.md");
+}

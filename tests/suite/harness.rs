@@ -167,10 +167,12 @@ pub fn outcome_of(command: &mut Command) -> Outcome {
     Outcome { code: output.status.code(), stdout, stderr }
 }
 
-/// A scratch folder that has the repository's `datasets/events.parquet`.
+/// A scratch folder that has the repository's `datasets`.
 pub fn workspace() -> TempDir {
     let folder = TempDir::new().unwrap();
     std::fs::create_dir(folder.path().join("datasets")).unwrap();
-    std::fs::copy(repository().join("datasets/events.parquet"), folder.path().join("datasets/events.parquet")).unwrap();
+    for file in ["datasets/events.parquet", "datasets/visits.parquet"] {
+        std::fs::copy(repository().join(file), folder.path().join(file)).unwrap();
+    }
     folder
 }

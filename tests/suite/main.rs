@@ -19,6 +19,8 @@ mod object_stores;
 mod omop;
 mod planner;
 mod real_data;
+mod repl;
+mod report;
 mod risk;
 mod robustness;
 mod scale;

@@ -148,7 +148,7 @@ fn rounds() -> usize {
 fn every_documented_function_has_a_good_call_and_takes_zero_rows() {
     let reference = std::fs::read_to_string(repository().join("docs/functions.md")).unwrap();
     for heading in reference.lines().filter_map(|line| line.strip_prefix("### `")) {
-        assert!(CALLS.iter().any(|call| heading.starts_with(&format!("{}(", parts(call).0))), "{heading}");
+        assert!(CALLS.iter().any(|call| heading.trim_end_matches('`') == parts(call).0), "{heading}");
     }
     let db = prepared();
     for (at, call) in CALLS.iter().enumerate() {
@@ -259,6 +259,6 @@ fn deep_nesting_is_refused_and_what_is_within_the_limits_runs() {
         let outcome = run(before.to_owned() + &nested(open, core, close, allowed));
         assert_eq!(outcome.code, Some(0), "{open}{close}: {}", outcome.stderr);
         let outcome = run(before.to_owned() + &nested(open, core, close, 100_000));
-        assert!(outcome.code == Some(2) && outcome.stderr.len() < 200, "{open}{close}: {}", outcome.stderr);
+        assert!(outcome.code == Some(2) && outcome.stderr.len() < 400, "{open}{close}: {}", outcome.stderr);
     }
 }

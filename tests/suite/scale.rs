@@ -63,7 +63,9 @@ fn work_that_spills_gives_the_same_rows_and_notices_and_one_patient_reads_one_ro
         assert_eq!(db.notices(), limited.notices());
 
         let patient = &rows[rows.len() / 2][0];
-        let query = format!("{query} WHERE patient_id = {patient}");
+        // One patient may well have none of these small models' codes.
+        let unchecked = if call.contains("chrono") || call.contains("pattern") { ", min_coverage => 0)" } else { ")" };
+        let query = format!("{}{unchecked} WHERE patient_id = {patient}", &query[..query.len() - 1]);
         assert!(db.rows(&query).iter().eq(rows.iter().filter(|row| row[0] == *patient)), "{call}");
         let groups = metric(&db, &query, "e.parquet", "row_groups_pruned_statistics").unwrap();
         assert!(groups.ends_with("→ 1 matched"), "{call}: {groups}");

@@ -22,6 +22,16 @@ pub trait Control: Sync {
     /// Asks leave to hold `bytes` more.
     fn reserve(&self, bytes: usize) -> Result<()>;
     fn release(&self, bytes: usize);
+    /// Says how many steps of a stage, such as "pass" or "fold", are done.
+    fn report(&self, _stage: &'static str, _done: usize, _extent: Extent) {}
+}
+
+/// How many steps a stage has.
+#[derive(Clone, Copy, Debug)]
+pub enum Extent {
+    Exactly(usize),
+    AtMost(usize),
+    Unknown,
 }
 
 /// Never cancels and never refuses.
@@ -46,9 +56,13 @@ pub fn in_waves<Task: Sync, Product: Send, E: From<Error> + Send>(
     make: impl Fn(&Task) -> Result<Product, E> + Sync,
     mut take: impl FnMut(Vec<Product>) -> Result<(), E>,
 ) -> Result<(), E> {
-    for wave in tasks.chunks(8 * rayon::current_num_threads()) {
+    let waves = tasks.chunks(8 * rayon::current_num_threads());
+    let extent = Extent::Exactly(waves.len());
+    control.report("block", 0, extent);
+    for (wave, done) in waves.zip(1..) {
         control.checkpoint()?;
         take(wave.par_iter().with_max_len(1).map(&make).collect::<Result<_, E>>()?)?;
+        control.report("block", done, extent);
     }
     Ok(())
 }
@@ -79,6 +93,10 @@ impl Control for Scope<'_> {
     fn release(&self, bytes: usize) {
         self.reserved.fetch_sub(bytes, Ordering::Relaxed);
         self.control.release(bytes);
+    }
+
+    fn report(&self, stage: &'static str, done: usize, extent: Extent) {
+        self.control.report(stage, done, extent);
     }
 }
 

@@ -23,5 +23,5 @@ pub mod statistics;
 pub mod terms;
 pub mod time;
 
-pub use control::{Control, Error, Result, Scope, Unlimited, in_waves};
+pub use control::{Control, Error, Extent, Result, Scope, Unlimited, in_waves};
 pub use rows::Rows;

@@ -6,6 +6,12 @@ pub struct Scores {
     negatives: Vec<f64>,
 }
 
+pub struct Rates {
+    pub recall: f64,
+    pub false_positive_rate: f64,
+    pub precision: f64,
+}
+
 impl Scores {
     /// No score may be NaN.
     pub fn new(scored: impl Iterator<Item = (bool, f64)>) -> Self {
@@ -34,6 +40,20 @@ impl Scores {
 
     fn sizes(&self) -> (f64, f64) {
         (self.positives.len() as f64, self.negatives.len() as f64)
+    }
+
+    pub fn count(&self) -> usize {
+        self.positives.len() + self.negatives.len()
+    }
+
+    /// At each distinct score, from the highest down. It needs both classes.
+    pub fn curve(&self) -> impl Iterator<Item = Rates> {
+        let (all_positives, all_negatives) = self.sizes();
+        self.thresholds().scan((0.0, 0.0), move |(hits, alarms), (positives, negatives)| {
+            (*hits, *alarms) = (*hits + positives, *alarms + negatives);
+            let precision = *hits / (*hits + *alarms);
+            Some(Rates { recall: *hits / all_positives, false_positive_rate: *alarms / all_negatives, precision })
+        })
     }
 
     /// The chance that a positive outranks a negative, with a tie as half.

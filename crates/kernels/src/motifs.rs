@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use crate::records::Records;
 use crate::time::whole_if_close;
-use crate::{Control, Result};
+use crate::{Control, Extent, Result};
 
 /// A fit takes samples, at random, until their activations are this many numbers.
 const MAX_ACTIVATIONS: usize = 32 << 20;
@@ -204,6 +204,7 @@ pub fn fit(records: &Records, options: &Options, control: &dyn Control) -> Resul
 
     let (mut objectives, mut converged) = (Vec::<f64>::new(), false);
     while objectives.len() < options.max_iter && !converged {
+        control.report("pass", objectives.len(), Extent::AtMost(options.max_iter));
         control.checkpoint()?;
         let costs = motifs.costs();
         let parts = timelines.par_chunks_mut(stripe).map(|own| dispatch!(Level::new(), _ => motifs.study(own, &costs)));

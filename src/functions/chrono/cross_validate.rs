@@ -4,7 +4,7 @@ use std::iter::repeat_n;
 
 use arrow::datatypes::DataType;
 use phenosql_kernels::chrono::{self, Forecaster, History, Options};
-use phenosql_kernels::{Scope, folds};
+use phenosql_kernels::{Control, Extent, Scope, folds};
 use rayon::prelude::*;
 
 use super::OBS;
@@ -41,7 +41,9 @@ fn run(job: &Job) -> Result<()> {
     let tasks: Vec<_> = settings.options.ks.iter().flat_map(|&k| (0..count).map(move |fold| (k, fold))).collect();
     let mut unscored = 0;
     // A model is large, so only as many are held as there are threads.
-    for wave in tasks.chunks(rayon::current_num_threads()) {
+    let threads = rayon::current_num_threads();
+    for (wave, done) in tasks.chunks(threads).zip((0..).step_by(threads)) {
+        job.report("fold", done, Extent::Exactly(tasks.len()));
         let fits = wave.par_iter().map(|&(k, fold)| {
             let (memory, [train, test]) = (Scope::new(job), folds::split(&assigned, fold));
             let training = Training::new(&codes, &visits, &train, settings.max_codes);

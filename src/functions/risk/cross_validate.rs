@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Int64Array, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Int64Type};
-use phenosql_kernels::Error;
 use phenosql_kernels::folds::{self, pick};
 use phenosql_kernels::risk::{self, Tuner};
+use phenosql_kernels::{Control, Error, Extent};
 use rayon::prelude::*;
 
 use super::Doubts;
@@ -92,7 +92,8 @@ fn run(job: &Job) -> Result<()> {
     folds.dedup();
     let mut doubts = Doubts::default();
     // Each fold holds a copy of the cohort and its features, so only two are in hand at once.
-    for wave in folds.chunks(2) {
+    for (wave, done) in folds.chunks(2).zip((0..).step_by(2)) {
+        job.report("fold", done, Extent::Exactly(folds.len()));
         let results = wave.par_iter().map(|&fold| {
             let (train, test): (Vec<_>, Vec<_>) =
                 (0..assigned.len()).partition(|&sample| assigned[sample] != Some(fold));

@@ -6,7 +6,7 @@ use rand::rngs::ChaCha8Rng;
 
 use super::groups::{add_scaled, normalise_logs};
 use super::{Priors, Summary, most_likely, rows};
-use crate::{Control, Result};
+use crate::{Control, Extent, Result};
 
 /// `ln Γ(start + n) − ln Γ(start)` for each whole `n`.
 struct LogRising(Vec<f64>);
@@ -128,6 +128,7 @@ pub fn average_memberships(
     let burn_in = sweeps / 4;
     let mut sums = Array2::zeros(start.raw_dim());
     for sweep in 0..sweeps {
+        control.report("sweep", sweep, Extent::Exactly(sweeps));
         sampler.sweep(&mut rng, control)?;
         if sweep >= burn_in {
             let names = align(&sampler.assignments, if sweep == burn_in { start } else { &sums });
@@ -136,6 +137,7 @@ pub fn average_memberships(
             }
         }
     }
+    control.report("sweep", sweeps, Extent::Exactly(sweeps));
     Ok(sums / (sweeps - burn_in) as f64)
 }
 

@@ -75,10 +75,11 @@ impl<'a> Solver<'a> {
 
     /// `c` may not fall from one call to the next.
     pub fn solve(&mut self, c: f64, effort: Effort) -> Result<Outcome> {
+        // Precision is cheap in a small problem, and in a large one the worst sample's margin matters little.
+        let size = self.problem.design.rows.items().len() as f64 / 4e6;
         let (tolerance, full_sweeps) = match effort {
-            // The more samples there are, the less the worst one's margin matters.
-            Effort::Final => ((2e-5 * self.samples.len() as f64).clamp(0.005, 0.25), 3000),
-            Effort::Trial => (0.25, 30),
+            Effort::Final => ((0.25 * size).clamp(0.005, 0.25), 3000),
+            Effort::Trial => ((0.25 * size).clamp(0.1, 0.25), (30.0 / size).clamp(30.0, 200.0) as usize),
         };
         self.c = c;
         let all = self.samples.len();

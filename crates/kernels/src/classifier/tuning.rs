@@ -7,7 +7,7 @@ use super::calibration::Calibration;
 use super::design::Problem;
 use super::{Effort, Loss, MIN_PATIENTS_TO_TUNE, Solver, log_loss};
 use crate::statistics::mean_and_spread;
-use crate::{Result, folds};
+use crate::{Extent, Result, folds};
 
 const FOLDS: usize = 4;
 /// With this many patients in each class, half of the folds settle `c` and a calibration as well as all would.
@@ -46,7 +46,9 @@ pub fn cross_validate(whole: &Problem, patients: &[u32]) -> Result<Option<Valida
 
     let mut best = (f64::INFINITY, None);
     let (mut stale, mut spread) = (0, 0.0);
-    for c in options.c.map_or_else(|| grid(whole), |c| vec![c]) {
+    let candidates = options.c.map_or_else(|| grid(whole), |c| vec![c]);
+    for (tried, &c) in candidates.iter().enumerate() {
+        control.report("penalty", tried, Extent::AtMost(candidates.len()));
         let scores = (&mut solvers, &problems, &held_out).into_par_iter().map(|(solver, problem, test)| {
             // The same c × samples keeps a fold's weights the size of the final model's.
             solver.solve(c * labels.len() as f64 / problem.samples.len() as f64, Effort::Trial)?;

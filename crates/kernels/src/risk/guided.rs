@@ -3,6 +3,8 @@
 //! The guide is a blend of ridge logistic models, each on one view of a history. Blends and signatures are fitted to
 //! out-of-fold scores, which are as uncertain as a new patient's will be.
 
+use std::cell::Cell;
+
 use super::describe::{self, Representation, Views};
 use super::learn::{self, Learned, common_edge_terms, natural_factor};
 use super::{Cohort, Settings};
@@ -12,7 +14,7 @@ use crate::graph::Graphs;
 use crate::signature::EdgeLimits;
 use crate::statistics::mean_and_spread;
 use crate::terms::{self, Described, Scorer, Term};
-use crate::{Control, Result, Rows, Scope};
+use crate::{Control, Extent, Result, Rows, Scope};
 
 /// The ridge on a blend's weights, which are in log-odds for a standard deviation of a view's score. Views agree
 /// closely, and without it the blend would follow the noise in their small differences.
@@ -29,7 +31,9 @@ pub(super) fn learn(cohort: &Cohort, labels: &[bool], settings: &Settings, contr
     let rarity: Vec<_> = rarity.collect();
     // Shares are weighed as in tf-idf, so one view leans on rare codes.
     let factor = |term| if let Term::Share(code) = term { Some(rarity[code as usize]) } else { natural_factor(term) };
+    let (done, extent) = (Cell::new(0), Extent::Exactly(3 + views.fades.len() + views.scales(settings.scale).len()));
     let fit = |view: &[&Described]| {
+        control.report("view", done.replace(done.get() + 1), extent);
         Scorer::fit(&[&[&covariates], view].concat(), labels, &records.patients, &options, factor, control)
     };
 

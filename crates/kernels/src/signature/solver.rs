@@ -15,7 +15,7 @@ use super::matrix::{Matrix, Tile};
 use super::regulariser::{Omega, Regulariser};
 use super::simplex::{Hull, Simplex};
 use super::{Options, seeding};
-use crate::{Control, Result};
+use crate::{Control, Extent, Result};
 
 const PILOT_SAMPLES: usize = 4096;
 
@@ -138,6 +138,7 @@ impl<'a> Solver<'a> {
         let mut plain = vec![Lanes::default(); active];
         let mut momentum = 0.0;
         while self.iterations < max_iter {
+            self.control.report("pass", self.iterations, Extent::AtMost(max_iter));
             self.iterations += 1;
             if let Some(regulariser) = &mut self.regulariser {
                 regulariser.refresh(&self.coefficients, self.control)?;

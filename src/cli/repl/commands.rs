@@ -1,0 +1,92 @@
+//! The commands that begin with a dot.
+
+use std::path::Path;
+
+use clap::ValueEnum;
+
+use crate::cli::fitted::type_name;
+use crate::cli::job::Runner;
+use crate::cli::output::{self, Format};
+use crate::cli::{Fault, Status, help};
+use crate::engine::{nearest, tables};
+use crate::report::Report;
+
+/// Each with its argument, and what it does.
+pub const COMMANDS: [(&str, &str, &str); 9] = [
+    (".help", "[FUNCTION]", "This list, or a function's arguments, columns and an example"),
+    (".tables", "", "The tables and views"),
+    (".schema", "[TABLE]", "The columns of a table or a 'path', or of every table"),
+    (".read", "FILE", "Run a script"),
+    (".report", "FILE", "Save the last result as a page, drawn if it can be"),
+    (".format", "table|csv|json", "How results print"),
+    (".rows", "N", "The most rows that a table shows"),
+    (".timer", "on|off", "Show how long each statement takes"),
+    (".quit", "", "Leave, as Ctrl-D does. Ctrl-C stops the running statement."),
+];
+
+#[derive(PartialEq, Eq)]
+pub enum Flow {
+    Continue,
+    Quit,
+}
+
+/// `entry` is a command or SQL, from that line of `origin`.
+pub fn obey(runner: &mut Runner, origin: &str, entry: &str, line: u64) -> Result<Flow, Fault> {
+    if !entry.trim_start().starts_with('.') {
+        return runner.run_text(origin, entry, line).map(|()| Flow::Continue);
+    }
+    let entry = entry.trim().trim_end_matches(';');
+    let (command, argument) = entry.split_once(char::is_whitespace).unwrap_or((entry, ""));
+    let (command, argument) = (command.to_lowercase(), argument.trim());
+    let unquoted = argument.trim_matches(['\'', '"']);
+    match (command.as_str(), argument.to_lowercase().as_str()) {
+        (".quit" | ".exit" | ".q", _) => return Ok(Flow::Quit),
+        (".help", "") => output::say(&help::overview(&COMMANDS))?,
+        (".help", name) => {
+            let name = name.trim_end_matches(['(', ')']).to_owned();
+            output::say(&runner.shell.supervise(async move |context| help::on(&name, context).await)?)?;
+        }
+        (".tables", "") | (".schema", _) => {
+            let (with_columns, chosen) = (command == ".schema", argument.to_owned());
+            output::say(&runner.shell.supervise(async move |context| list(context, &chosen, with_columns).await)?)?;
+        }
+        (".read", file) if !file.is_empty() => runner.run_file(Path::new(unquoted))?,
+        (".report", file) if !file.is_empty() => {
+            let last = runner.report.as_ref().and_then(|own| own.sections.last().cloned());
+            let last = last.ok_or_else(|| Status::BadScript.because("there is no result yet to report"))?;
+            runner.write_report(
+                Path::new(unquoted),
+                Report { title: "Result".into(), sections: vec![last], ..Report::default() },
+            )?;
+        }
+        (".format", name) if let Ok(format) = Format::from_str(name, true) => runner.style.format = format,
+        (".rows", count) if let Ok(count @ 1..) = count.parse() => runner.style.most_rows = Some(count),
+        (".timer", "on" | "off") => runner.shows_time = argument.eq_ignore_ascii_case("on"),
+        (".timer", "") => runner.shows_time ^= true,
+        (name, _) => {
+            let usage = COMMANDS.iter().find(|own| own.0 == name);
+            return Err(Status::BadScript.because(match (usage, nearest(name, COMMANDS.iter().map(|own| own.0))) {
+                (Some((name, argument, _)), _) => format!("use {name} {argument}"),
+                (None, Some(meant)) => format!("there is no command {name}; did you mean {meant}?"),
+                (None, None) => format!("there is no command {name}; .help lists them"),
+            }));
+        }
+    }
+    Ok(Flow::Continue)
+}
+
+async fn list(
+    context: &datafusion::prelude::SessionContext,
+    chosen: &str,
+    with_columns: bool,
+) -> Result<String, Fault> {
+    let schemas = match chosen {
+        "" => tables(context).await?.into_iter().map(|(name, table)| (name, table.schema())).collect(),
+        _ => vec![(chosen.to_owned(), context.sql(&format!("SELECT * FROM {chosen}")).await?.schema().inner().clone())],
+    };
+    let lines = schemas.iter().map(|(name, schema)| {
+        let columns = schema.fields().iter().map(|own| format!("\n  {} {}", own.name(), type_name(own.data_type())));
+        name.clone() + &columns.filter(|_| with_columns).collect::<String>()
+    });
+    Ok(if schemas.is_empty() { "There are no tables yet.".into() } else { lines.collect::<Vec<_>>().join("\n") })
+}
