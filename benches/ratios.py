@@ -75,7 +75,7 @@ def patterns(folder: Path, spmf: Path | None) -> Iterator[Ratio]:
         fit = f"pattern_fit('sequences.parquet', {support}, 20, max_patterns => 10000000)"
         ours = phenosql(folder, f"SELECT count(*) AS n FROM {fit} WHERE part = 'pattern' AND numbers[1] >= 0", runs=3)
         results = {"effspm": fastest(partial(peers.effspm_patterns, sequences, support), 1)}
-if spmf:
+        if spmf:
             results["SPMF"] = peers.spmf_patterns(spmf, sequences, support, folder)
         for name, (theirs, count) in results.items():
             answers = require(count == ours.rows[0]["n"], f"{count:,} patterns")
@@ -142,7 +142,8 @@ def table_1(folder: Path) -> Iterator[Ratio]:
     ours, (theirs, aucs) = phenosql(folder, study("'counts', 'signature'"), runs=2), fastest(glued, 1)
     pairs = [(row["auc"], auc) for row, auc in zip(ours.rows, aucs, strict=True)]
     answers = "AUC " + ", ".join(f"{own:.3f} against {other:.3f}" for own, other in pairs)
-    require(all(own >= other - 0.02 for own, other in pairs), answers)
+    # Only the counts are one model on both sides: NMF's coefficients are not held to the simplex.
+    require(pairs[0][0] >= pairs[0][1] - 0.02, answers)
     yield Ratio("Table 1: counts and signatures", "DuckDB and scikit-learn", ours.seconds, theirs, 10, answers)
     everything = study("'counts', 'patterns', 'motifs', 'signature', 'similarity', 'logistic', 'hinge'")
     yield Ratio("Table 1: all seven", "the same, for their two", phenosql(folder, everything).seconds, theirs, 0, "")

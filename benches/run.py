@@ -35,7 +35,9 @@ def main() -> None:
     chosen = [name for name in names if name in options.only]
     with tempfile.TemporaryDirectory() as name:
         if chosen:
-            each = [partial(ratios.patterns, spmf=spmf) if own == "patterns" else getattr(ratios, own) for own in chosen]
+            each = [
+                partial(ratios.patterns, spmf=spmf) if own == "patterns" else getattr(ratios, own) for own in chosen
+            ]
             print_ratios(each, Path(name))
         if "scale" in options.only:
             scale.report(Path(name))

@@ -31,7 +31,10 @@ def scoring(folder: Path, patients: int) -> None:
     workload.write_events(folder / "e.parquet", patients)
     census = f"""COPY ({COHORT.format("'e.parquet'")} ORDER BY 1) TO 'census.parquet'"""
     phenosql(folder, f"{MODELS}; {census}")
-    for name, rest in [("risk_predict", "'risk.parquet', 'census.parquet'"), ("chrono_predict", "'chrono.parquet', 30")]:
+    for name, rest in [
+        ("risk_predict", "'risk.parquet', 'census.parquet'"),
+        ("chrono_predict", "'chrono.parquet', 30"),
+    ]:
         sql = f"COPY (SELECT * FROM {name}('e.parquet', {rest})) TO 'out.parquet'"
         show(f"`{name}` to Parquet, {patients:,} patients", phenosql(folder, sql))
 

@@ -38,7 +38,7 @@ def write_events(path: Path, patients: int, codes: int = CODES) -> None:
 
 
 def write_visits(path: Path, patients: int) -> tuple[NDArray[np.int8], NDArray[np.int64]]:
-    """Four visits each, of 27 codes, from four overlapping groups. Returns patients x visits x codes, and the groups."""
+    """Four visits each, of 27 codes, from four overlapping groups. Gives patients x visits x codes, and the groups."""
     rng = np.random.default_rng(0)
     chances = np.clip(rng.beta(1.0, 4.0, 27) + rng.normal(0.0, 0.09, (4, 27)), 0.02, 0.95)
     groups = rng.choice(4, patients, p=[0.4, 0.3, 0.2, 0.1])

@@ -15,6 +15,8 @@
 pub mod cli;
 mod engine;
 mod functions;
+#[doc(hidden)]
+pub mod portable;
 mod relations;
 mod report;
 mod sources;

@@ -6,5 +6,5 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    phenosql::cli::main(std::env::args_os()).into()
+    phenosql::cli::main(std::env::args_os(), None).into()
 }

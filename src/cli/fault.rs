@@ -115,6 +115,12 @@ impl From<DataFusionError> for Fault {
                 ParserError::RecursionLimitExceeded => "the statement is nested too deeply".into(),
             },
             DataFusionError::Internal(_) | DataFusionError::NotImplemented(_) => error.find_root().strip_backtrace(),
+            // An argument of the wrong type is no bug, whatever the message goes on to say.
+            DataFusionError::Plan(message)
+                if let Some((cause, rest)) = message.split_once("\nThis issue was likely caused") =>
+            {
+                cause.replace("Internal error: ", "") + rest.split_once("issues").map_or("", |(_, advice)| advice)
+            }
             other => other.message().into_owned(),
         };
         Status::of(&error).because(message)

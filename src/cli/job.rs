@@ -18,7 +18,8 @@ use super::rehearse::rehearse;
 use super::script::{self, Script, Statement};
 use super::shell::Shell;
 use super::terminal::tell;
-use super::{Fault, Status, diagnosis};
+use super::variables::Variable;
+use super::{Fault, Rewriter, Status, diagnosis};
 use crate::engine::{Tally, plural};
 use crate::report::{self, Report, Rows, Section};
 use crate::storage;
@@ -60,8 +61,10 @@ impl<'a> Runner<'a> {
             _ => fault.within(&format!("{origin}:{line}")),
         };
         self.record.set_script(origin, text);
+        let variables: Vec<_> =
+            self.options.set.iter().map(|(name, value)| (name.clone(), Variable::Spelled(value.clone()))).collect();
         let Script { heading, statements } =
-            script::parse(text, first_line, &self.options.set).map_err(|(line, own)| at(line, own))?;
+            script::parse(text, first_line, &variables).map_err(|(line, own)| at(line, own))?;
         if let Some(report) = self.report.as_mut().filter(|own| own.title.is_empty() && !self.options.is_repl()) {
             (report.title, report.introduction) = heading.unwrap_or((origin.replace("-c", "Results"), String::new()));
         }
@@ -112,7 +115,10 @@ impl<'a> Runner<'a> {
 }
 
 async fn execute(context: &SessionContext, statement: Statement, style: Style, keeps: bool) -> Result<Outcome> {
-    let plan = statement.plan(&context.state()).await?;
+    let mut plan = statement.plan(&context.state()).await?;
+    if let Some(rewriter) = context.copied_config().get_extension::<Rewriter>() {
+        plan = rewriter.0(context.clone(), plan).await?;
+    }
     let frame = context.execute_logical_plan(plan.clone()).await?;
     match plan {
         LogicalPlan::Copy(_) | LogicalPlan::Dml(_) => {

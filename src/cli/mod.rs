@@ -5,6 +5,7 @@ mod fault;
 mod fitted;
 mod help;
 mod job;
+pub mod notebook;
 mod options;
 mod output;
 mod record;
@@ -12,26 +13,38 @@ mod rehearse;
 mod repl;
 mod script;
 mod shell;
+mod shorthand;
 mod terminal;
 mod variables;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
+use std::sync::Arc;
 
 use clap::Parser;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::SessionContext;
+use futures::future::BoxFuture;
 
-use fault::{Fault, Status};
+pub use fault::{Fault, Status};
 use job::Runner;
+pub use options::size;
 use options::{Job, Options};
 use record::Record;
+pub use shell::resources;
 
 /// Planning recurses once for each operator of an expression and each step of a query.
-const STACK_BYTES: usize = 256 << 20;
+pub const STACK_BYTES: usize = 256 << 20;
+
+pub type Rewritten = BoxFuture<'static, datafusion::error::Result<LogicalPlan>>;
+
+/// Is given each statement's plan, and gives the one to run in its place.
+pub struct Rewriter(pub Box<dyn Fn(SessionContext, LogicalPlan) -> Rewritten + Send + Sync>);
 
 /// Runs the command with `arguments`, of which the first is its name, and returns its exit code.
-pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+pub fn main(arguments: impl IntoIterator<Item = OsString>, rewriter: Option<Rewriter>) -> u8 {
     let options = match Options::try_parse_from(arguments) {
-        Ok(options) => options,
+        Ok(options) => Options { rewriter: rewriter.map(Arc::new), ..options },
         Err(message) => {
             drop(message.print());
             return message.exit_code() as u8;
@@ -50,6 +63,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 }
 
 fn run_recorded(options: &Options) -> Result<(), Fault> {
+    options.require_distinct_files()?;
     let mut record = Record::begin(options)?;
     let outcome = run(options, &mut record);
     let saved = record.end(outcome.as_ref().err());

@@ -1,12 +1,14 @@
 //! The command line.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Parser, Subcommand};
 use datafusion::prelude::SessionContext;
 
 use super::output::Format;
+use super::{Fault, Rewriter, Status};
 
 /// Temporal studies of health records in SQL.
 ///
@@ -56,6 +58,9 @@ pub struct Options {
     /// Print no notices or progress
     #[arg(short, long, global = true)]
     pub quiet: bool,
+
+    #[arg(skip)]
+    pub rewriter: Option<Arc<Rewriter>>,
 }
 
 #[derive(Subcommand)]
@@ -70,6 +75,20 @@ impl Options {
     pub fn is_repl(&self) -> bool {
         self.command.is_none() && self.job.is_none()
     }
+
+    pub fn require_distinct_files(&self) -> Result<(), Fault> {
+        let script = if let Some(Job::Run { file }) = &self.job { Some(file) } else { None };
+        let files = [script, self.record.as_ref(), self.report.as_ref()].into_iter().flatten();
+        let files: Vec<_> =
+            files.filter_map(|own| own.canonicalize().or_else(|_| std::path::absolute(own)).ok()).collect();
+        match (1..files.len()).find(|&at| files[..at].contains(&files[at])) {
+            Some(at) => Err(Status::BadScript.because(format!(
+                "the script, --record and --report need a file each, but two are {}",
+                files[at].display()
+            ))),
+            None => Ok(()),
+        }
+    }
 }
 
 fn variable(text: &str) -> Result<(String, String), String> {
@@ -80,7 +99,7 @@ fn variable(text: &str) -> Result<(String, String), String> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
-fn size(text: &str) -> Result<usize, String> {
+pub fn size(text: &str) -> Result<usize, String> {
     let text = text.to_uppercase();
     SessionContext::parse_capacity_limit("--memory-limit", text.trim_end_matches('B'))
         .map_err(|_| "write it as 500M or 2G".into())

@@ -80,9 +80,9 @@ impl Record {
 }
 
 fn names_a_patient(variable: &str) -> bool {
-    let words = ["patient", "person", "subject", "member", "bene", "mrn", "id", "ids", "name", "dob", "birth"];
-    variable
-        .to_lowercase()
-        .split('_')
-        .any(|word| words.contains(&word) || word.starts_with("patient") && word != "patients")
+    let name = variable.to_lowercase();
+    let stems = ["patient", "person", "subject", "member", "bene", "mrn", "ssn", "nhs", "name", "dob", "birth"];
+    let is_id = |word: &str| word.ends_with("id") || word.ends_with("ids");
+    name != "patients"
+        && (stems.iter().any(|stem| name.contains(stem)) || name.split(|own: char| !own.is_alphabetic()).any(is_id))
 }

@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use super::variables::{Variables, substitute};
-use super::{Fault, Status, diagnosis};
+use super::{Fault, Status, diagnosis, shorthand};
 use crate::storage::compression_of;
 
 /// The parser bounds brackets, but not a chain such as `a + b + …`, which is as deep a tree.
@@ -64,11 +64,15 @@ pub fn parse(text: &str, first_line: u64, variables: &Variables) -> Result<Scrip
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
     let skipped = first_line - 1;
-    let mut tokens =
-        tokens.map_err(|error| (error.location.line + skipped, Status::BadScript.because(error.message)))?;
-    for own in &mut tokens {
-        (own.span.start.line, own.span.end.line) = (own.span.start.line + skipped, own.span.end.line + skipped);
-        substitute(&mut own.token, variables).map_err(|why| (own.span.start.line, Status::BadScript.because(why)))?;
+    let given = tokens.map_err(|error| (error.location.line + skipped, Status::BadScript.because(error.message)))?;
+    let mut tokens = Vec::<TokenWithSpan>::new();
+    for TokenWithSpan { token, mut span } in given {
+        (span.start.line, span.end.line) = (span.start.line + skipped, span.end.line + skipped);
+        let previous =
+            tokens.iter().map(|own| &own.token).rev().take(8).find(|own| !matches!(own, Token::Whitespace(_)));
+        let filled =
+            substitute(token, previous, variables).map_err(|why| (span.start.line, Status::BadScript.because(why)))?;
+        tokens.extend(filled.into_iter().map(|token| TokenWithSpan { token, span }));
     }
     let (source, mut script) =
         (Arc::new(Source { first_line, ..Source::new(text) }), Script { heading: None, statements: Vec::new() });
@@ -221,12 +225,13 @@ impl Statement {
     }
 
     fn syntax(&self) -> Result<parser::Statement> {
-        let mut parser = DFParserBuilder::new(self.tokens.clone()).build()?;
+        let mut parser = DFParserBuilder::new(shorthand::describe_paths(self.tokens.clone())).build()?;
         let mut statement = parser.parse_statement()?;
         parser
             .parser
             .expect_token(&Token::EOF)
             .or_else(|_| parser.parser.expected("a semicolon", parser.parser.peek_token()))?;
+        shorthand::select_all(&mut statement);
         if let parser::Statement::CopyTo(copy) = &mut statement {
             copy.stored_as = copy.stored_as.take().or_else(|| format_for(&copy.target).map(String::from));
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::future::OptionFuture;
 use tokio::runtime::{Builder, Runtime};
@@ -42,16 +42,17 @@ impl Shell {
         if options.check {
             config.set_extension(Arc::new(Rehearsal::default()));
         }
+        if let Some(rewriter) = &options.rewriter {
+            config.set_extension(Arc::clone(rewriter));
+        }
         if options.record.is_some() {
             config.set_extension(Arc::new(Tally::default()));
         }
         if terminal::shows_progress() && !options.quiet {
             config.set_extension(Arc::new(Progress::default()));
         }
-        // A job may write to a folder and then read it, so listings are never cached.
         let memory_limit = options.memory_limit.unwrap_or_else(default_memory_limit);
-        let resources = RuntimeEnvBuilder::new().with_object_list_cache_limit(0).with_memory_limit(memory_limit, 1.0);
-        let context = crate::session_with(config.with_target_partitions(threads), resources.build_arc()?);
+        let context = crate::session_with(config.with_target_partitions(threads), resources(Some(memory_limit))?);
         let quiet = options.quiet;
         crate::on_notice(&context, move |notice| {
             if !quiet {
@@ -112,6 +113,12 @@ impl Shell {
             Err(fault)
         })
     }
+}
+
+/// A job may write to a folder and then read it, so listings are never cached.
+pub fn resources(memory_limit: Option<usize>) -> datafusion::error::Result<Arc<RuntimeEnv>> {
+    let memory_limit = memory_limit.unwrap_or_else(default_memory_limit);
+    RuntimeEnvBuilder::new().with_object_list_cache_limit(0).with_memory_limit(memory_limit, 1.0).build_arc()
 }
 
 /// Tables, results and DataFusion's buffers are not in the pool's accounts, and the kernel would not say why it killed.

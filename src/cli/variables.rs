@@ -1,20 +1,61 @@
-//! `--set` values. One replaces one token with one token, so it can never become SQL.
+//! The values of `$name`. One becomes a constant's tokens, so it can never become SQL.
 
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-pub type Variables = [(String, String)];
+pub type Variables = [(String, Variable)];
+
+#[derive(Clone)]
+pub enum Variable {
+    /// A number or a boolean if it is spelled as one, and otherwise text.
+    Spelled(String),
+    Text(String),
+    /// A type's name, and text to be cast to it.
+    Typed(&'static str, String),
+    List(Vec<Self>),
+    Null,
+}
+
+impl Variable {
+    fn tokens(&self, follows_in: bool) -> Vec<Token> {
+        let text = |text: &str| Token::SingleQuotedString(text.to_owned());
+        match self {
+            Self::Spelled(value) => vec![literal(value)],
+            Self::Text(value) => vec![text(value)],
+            Self::Typed(name, value) => {
+                let [cast, to, name] = ["CAST", "AS", name].map(Token::make_keyword);
+                vec![cast, Token::LParen, text(value), to, name, Token::RParen]
+            }
+            Self::List(items) => {
+                let items = items.iter().map(|item| item.tokens(false)).collect::<Vec<_>>().join(&Token::Comma);
+                let (open, close) =
+                    if follows_in { (Token::LParen, Token::RParen) } else { (Token::LBracket, Token::RBracket) };
+                [vec![open], items, vec![close]].concat()
+            }
+            Self::Null => vec![Token::make_keyword("NULL")],
+        }
+    }
+
+    fn in_path(&self, name: &str) -> Result<&str, String> {
+        match self {
+            Self::Spelled(value) | Self::Text(value) | Self::Typed(_, value) => Ok(value),
+            Self::List(_) | Self::Null => Err(format!("${name} is part of a path, so it cannot be a list or null")),
+        }
+    }
+}
 
 pub fn is_name_part(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }
 
-pub fn substitute(token: &mut Token, variables: &Variables) -> Result<(), String> {
-    let value = |name: &str| variables.iter().rev().find(|(own, _)| own == name).map(|(_, value)| value.as_str());
-    match token {
+/// What stands for `token`, which comes after `previous`.
+pub fn substitute(token: Token, previous: Option<&Token>, variables: &Variables) -> Result<Vec<Token>, String> {
+    let value = |name: &str| variables.iter().rev().find(|(own, _)| own == name).map(|(_, value)| value);
+    Ok(match &token {
         Token::Placeholder(placeholder) if let Some(name) = placeholder.strip_prefix('$') => match value(name) {
-            Some(value) => *token = literal(value),
+            Some(value) => value.tokens(matches!(previous, Some(Token::Word(word)) if word.keyword == Keyword::IN)),
             // `$1` belongs to PREPARE.
-            None if name.parse::<u32>().is_ok() => {}
+            None if name.parse::<u32>().is_ok() => vec![token],
             None => return Err(unset(name)),
         },
         Token::SingleQuotedString(path) if is_path(path) => {
@@ -23,16 +64,15 @@ pub fn substitute(token: &mut Token, variables: &Variables) -> Result<(), String
             for piece in pieces {
                 let (name, rest) = piece.split_at(piece.find(|own| !is_name_part(own)).unwrap_or(piece.len()));
                 match value(name) {
-                    Some(value) => filled.extend([value, rest]),
+                    Some(value) => filled.extend([value.in_path(name)?, rest]),
                     None if name.starts_with(char::is_alphabetic) => return Err(unset(name)),
                     None => filled.extend(["$", piece]),
                 }
             }
-            *path = filled;
+            vec![Token::SingleQuotedString(filled)]
         }
-        _ => {}
-    }
-    Ok(())
+        _ => vec![token],
+    })
 }
 
 fn unset(name: &str) -> String {

@@ -70,6 +70,8 @@ pub struct Arguments {
     /// A list is several entries of one name.
     pub(super) values: Vec<(&'static str, Value)>,
     pub(super) literals: Vec<(&'static str, ScalarValue)>,
+    /// As they were written, so that another process can bind them again.
+    pub(super) given: Vec<(&'static str, ScalarValue)>,
     /// In the order of the node's inputs.
     pub(super) relations: Vec<(&'static str, SchemaRef)>,
 }

@@ -19,7 +19,7 @@ pub struct Call {
     pub inputs: Vec<LogicalPlan>,
     pub schema: DFSchemaRef,
     /// The output columns that the query uses, once that is known.
-    wanted: Option<Vec<String>>,
+    pub(super) wanted: Option<Vec<String>>,
 }
 
 impl Call {

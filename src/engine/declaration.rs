@@ -26,6 +26,8 @@ pub enum Basis {
     /// The same, but the input as a whole is checked against a model. So only a filter that names its patients may:
     /// then it is their records that must suit the model.
     PatientAndModel,
+    /// The same, but the input must also resemble the model's population. No filter may, though a random share would do.
+    PatientAndPopulation,
     Everyone,
 }
 
@@ -118,6 +120,7 @@ impl Parameter {
 
     /// Checks a constant, and adds it to `arguments`. No constant, or NULL, stands for the default.
     pub(super) fn bind(&self, given: Option<&ScalarValue>, arguments: &mut Arguments) -> Result<()> {
+        arguments.given.extend(given.map(|own| (self.name, own.clone())));
         match given.filter(|given| self.required || !given.is_null() || matches!(self.kind, Kind::Reach)) {
             None => arguments.values.extend(self.default.map(|default| (self.name, default))),
             Some(ScalarValue::List(list)) if self.list && list.is_valid(0) => {

@@ -16,10 +16,12 @@ mod input;
 mod job;
 mod lookup;
 mod memory;
+mod nan;
 mod notices;
 mod progress;
 mod pushdown;
 mod query_planner;
+mod recipe;
 mod relation_planner;
 mod shape;
 mod tally;
@@ -46,8 +48,10 @@ pub use memory::{Gauge, default_memory_limit};
 pub use notices::{Notices, nearest, plural};
 pub use progress::Progress;
 pub use query_planner::{Copies, unoptimising};
-pub use shape::{Column, Others, Role, Shape};
+pub use recipe::Recipe;
+pub use shape::{Column, Others, Role, Shape, unpacked};
 pub use tally::{Counts, Tally};
+pub use unnest::Keyless;
 
 pub struct Library {
     pub tables: &'static [&'static Function],
@@ -66,6 +70,7 @@ pub fn install(context: &SessionContext, library: &Library, copies: Copies) {
         .with_session_id(state.session_id().to_owned())
         .with_analyzer_rule(Arc::new(unnest::HideUnnestKeys))
         .with_optimizer_rules(pushdown::adapt(state.optimizers()))
+        .with_physical_optimizer_rule(Arc::new(nan::ReadFloats))
         .with_query_planner(Arc::new(query_planner::Planner { host: Arc::clone(state.query_planner()), copies }));
     builder.config().get_or_insert_default().set_extension(Arc::clone(&notices));
     builder.config().get_or_insert_default().set_extension(Arc::new(Surveys::default()));

@@ -47,7 +47,7 @@ impl OptimizerRule for GuardFilters {
             predicates.into_iter().partition(|predicate| match call.function.basis {
                 Basis::Patient => chooses_patients(predicate),
                 Basis::PatientAndModel => chooses_patients(predicate) && names_patients(predicate),
-                Basis::Everyone => false,
+                Basis::PatientAndPopulation | Basis::Everyone => false,
             });
         if pushed.is_empty() {
             return Ok(Transformed::no(plan));

@@ -106,7 +106,7 @@ impl Shape {
 }
 
 /// The type of a dictionary's values, or any other type itself.
-pub(super) fn unpacked(data_type: &DataType) -> &DataType {
+pub fn unpacked(data_type: &DataType) -> &DataType {
     match data_type {
         DataType::Dictionary(_, values) => values,
         other => other,

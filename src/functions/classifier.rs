@@ -46,7 +46,7 @@ pub static FIT: Function = Function {
 pub static PREDICT: Function = Function {
     name: "classifier_predict",
     parameters: &[FEATURES_PARAMETER, MODEL, PATIENTS_PARAMETER, MIN_COVERAGE],
-    basis: Basis::Everyone,
+    basis: Basis::PatientAndPopulation,
     plan: |arguments| {
         SampleKey::joining_if_given(arguments, "features", "patients")?;
         Ok(prediction_fields(

@@ -23,6 +23,7 @@ mod simulate;
 mod temporal_graph;
 
 use crate::engine::Library;
+pub use signature::parts::STEPS as FIT_IN_PARTS;
 
 pub static ALL: Library = Library {
     tables: &[

@@ -4,6 +4,8 @@
 //! of `numbers`. The rows of part `info` are what `model_info` shows. One row, the `seal`, holds the count and the
 //! checksum of the others, so a model with rows lost, repeated or edited is refused.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -24,7 +26,7 @@ const NUMBERS: Role = Role {
     accepts: |found| matches!(found, DataType::List(item) | DataType::LargeList(item) if item.data_type().is_numeric()),
     expectation: "a list of numbers; keep models in Parquet",
 };
-const SHAPE: Shape = Shape {
+pub const SHAPE: Shape = Shape {
     columns: &[
         Column::required("kind", &TEXT),
         Column::required("version", &NUMBER),
@@ -130,6 +132,27 @@ impl Model {
         }
         model.rows.sort_unstable_by(|a, b| (&a.part, &a.key, &a.text).cmp(&(&b.part, &b.key, &b.text)));
         Ok(model)
+    }
+
+    /// Several tables in this layout as one, with the numbers of like rows added up.
+    pub fn sum(input: Input) -> Result<Self> {
+        let (job, mut sums) = (input.job, BTreeMap::<_, Vec<f64>>::new());
+        let held = job.reservation();
+        input.for_each(|batch| {
+            let mut some = Self::new("");
+            job.releasing(|| some.append(&batch, job))?;
+            for Row { part, key, text, numbers } in some.rows {
+                match sums.entry((part, key, text)) {
+                    Entry::Occupied(mut sum) => {
+                        sum.get_mut().iter_mut().zip(numbers).for_each(|(sum, term)| *sum += term)
+                    }
+                    Entry::Vacant(place) => held(size_of::<Row>() + size_of_val(&place.insert(numbers)[..]))?,
+                }
+            }
+            Ok(())
+        })?;
+        let rows = sums.into_iter().map(|((part, key, text), numbers)| Row { part, key, text, numbers });
+        Ok(Self { kind: String::new(), rows: rows.collect() })
     }
 
     pub fn read_kind(input: Input, kind: &str) -> Result<Self> {

@@ -7,7 +7,7 @@ use phenosql_kernels::metrics::Scores;
 
 use super::Figure;
 use super::chart::{self, COLOURS, literally};
-use super::frame::Frame;
+use super::frame::{Frame, Groups};
 use super::labels::shortened;
 
 const MOST_METHODS: usize = 2 * COLOURS.len();
@@ -42,7 +42,7 @@ pub fn draw(frame: &Frame) -> Result<(Vec<Figure>, String)> {
         (frame.numbers(outcome_column(frame).unwrap_or("label"))?, frame.numbers("probability")?);
     let scores = if frame.has_numbers("score") { frame.numbers("score")? } else { probabilities.clone() };
     let is_binary = labels.iter().all(|label| label.is_nan() || [1.0, 0.0, -1.0].contains(label));
-    let mut groups = frame.groups(&[("data", ""), ("model", ""), ("method", ""), ("rule", ""), ("k", "k = ")])?;
+    let (mut groups, has_repeats) = by_method(frame)?;
     groups.sort_by(|a, b| (a.0.len(), &a.0).cmp(&(b.0.len(), &b.0)));
     let (mut methods, mut judged, mut cases) = (Vec::new(), 0, 0);
     for (name, mut rows) in groups.into_iter().filter(|_| is_binary) {
@@ -68,6 +68,9 @@ pub fn draw(frame: &Frame) -> Result<(Vec<Figure>, String)> {
     if frame.groups(&[("fold", "")])?.len() > 1 {
         legend += " Folds are pooled, so a figure here can differ a little from its mean over folds.";
     }
+    if has_repeats {
+        legend += " A curve has several predictions for one sample. If they are from different models, name those in a column `method`.";
+    }
     if count > MOST_METHODS {
         legend += &format!(" Only {MOST_METHODS} of the {count} methods are drawn.");
         methods.truncate(MOST_METHODS);
@@ -79,6 +82,21 @@ pub fn draw(frame: &Frame) -> Result<(Vec<Figure>, String)> {
             .collect(),
         legend,
     ))
+}
+
+/// And whether a method still has a sample twice. Before that is accepted, other text columns may tell methods apart.
+fn by_method(frame: &Frame) -> Result<(Groups, bool)> {
+    let sample = ["patient_id", "index_time", "time", "visit", "code"].map(|name| (name, ""));
+    let mut columns = vec![("data", ""), ("model", ""), ("method", ""), ("rule", ""), ("k", "k = ")];
+    let distinct = |columns: &[(&str, &str)]| frame.groups(&[columns, &sample].concat()).map(|own| own.len());
+    let mut found = if frame.has("patient_id") { distinct(&columns)? } else { frame.0.num_rows() };
+    for field in frame.0.schema_ref().fields().iter().filter(|own| own.data_type().is_string()) {
+        let wider = [&columns[..], &[(field.name().as_str(), "")]].concat();
+        if found < frame.0.num_rows() && distinct(&wider)? > found {
+            (found, columns) = (distinct(&wider)?, wider);
+        }
+    }
+    Ok((frame.groups(&columns)?, found < frame.0.num_rows()))
 }
 
 fn roc(methods: &[Method]) -> Figure {

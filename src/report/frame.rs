@@ -7,6 +7,9 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::error::Result;
 use foldhash::HashMap;
 
+/// Each with its name and its rows.
+pub type Groups = Vec<(String, Vec<usize>)>;
+
 #[derive(Clone, Copy)]
 pub struct Frame<'a>(pub &'a RecordBatch);
 
@@ -42,14 +45,14 @@ impl<'a> Frame<'a> {
 
     /// The rows that agree on those of the columns that are there, in order of first appearance. A group's name has
     /// each of its values after that column's prefix.
-    pub fn groups(&self, columns: &[(&str, &str)]) -> Result<Vec<(String, Vec<usize>)>> {
+    pub fn groups(&self, columns: &[(&str, &str)]) -> Result<Groups> {
         let mut names = vec![String::new(); self.0.num_rows()];
         for (column, prefix) in columns.iter().filter(|(column, _)| self.has(column)) {
             for (name, value) in names.iter_mut().zip(self.texts(column)?).filter(|(_, value)| !value.is_empty()) {
                 name.extend([if name.is_empty() { "" } else { ", " }, prefix, &value]);
             }
         }
-        let (mut groups, mut positions) = (Vec::<(String, Vec<usize>)>::new(), HashMap::default());
+        let (mut groups, mut positions) = (Groups::new(), HashMap::default());
         for (row, name) in names.into_iter().enumerate() {
             let at = *positions.entry(name).or_insert_with_key(|name: &String| {
                 groups.push((name.clone(), Vec::new()));
@@ -60,7 +63,7 @@ impl<'a> Frame<'a> {
         Ok(groups)
     }
 
-    pub fn samples(&self) -> Result<Vec<(String, Vec<usize>)>> {
+    pub fn samples(&self) -> Result<Groups> {
         self.groups(&[("patient_id", "Patient "), ("index_time", "at ")])
     }
 }

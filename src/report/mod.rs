@@ -38,6 +38,8 @@ pub struct Report {
     pub title: String,
     pub introduction: String,
     pub sections: Vec<Section>,
+    /// Whether it goes within another page.
+    pub is_fragment: bool,
 }
 
 struct Figure {

@@ -44,10 +44,10 @@ impl Table {
     }
 }
 
-/// To six significant digits, but never into the whole part.
+/// To six significant digits, but never to fewer than two places.
 fn rounded(number: f64) -> String {
     match format!("{number:.5e}").parse::<f64>() {
-        _ if number.abs() >= 1e5 => number.round().to_string(),
+        _ if number.abs() >= 1e4 => format!("{number:.2}").parse().unwrap_or(number).to_string(),
         Ok(short) if short != 0.0 && short.abs() < 1e-6 => format!("{short:e}"),
         short => short.unwrap_or(number).to_string(),
     }

@@ -16,10 +16,25 @@ use crate::engine::unoptimising;
 
 #[derive(Debug)]
 pub struct Current {
-    pub selection: Selection,
+    pub(super) selection: Selection,
     /// As they were, with their table.
-    pub files: Vec<DataFile>,
-    pub table: Arc<dyn TableProvider>,
+    pub(super) files: Vec<DataFile>,
+    pub(super) table: Arc<dyn TableProvider>,
+}
+
+impl Current {
+    pub async fn now(&self, session: &dyn Session) -> Result<Arc<dyn TableProvider>> {
+        let (format, files) = self.selection.files(session).await?;
+        let table = match files.iter().map(DataFile::version).eq(self.files.iter().map(DataFile::version)) {
+            true => Arc::clone(&self.table),
+            false => self.selection.table(session, format, &files).await?,
+        };
+        if table.schema().fields() != self.schema().fields() {
+            let path = &self.selection.path;
+            return exec_err!("the columns of '{path}' have changed since its view was made; create the view again");
+        }
+        Ok(table)
+    }
 }
 
 #[async_trait]
@@ -48,15 +63,7 @@ impl TableProvider for Current {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (format, files) = self.selection.files(session).await?;
-        let table = match files.iter().map(DataFile::version).eq(self.files.iter().map(DataFile::version)) {
-            true => Arc::clone(&self.table),
-            false => self.selection.table(session, format, &files).await?,
-        };
-        if table.schema().fields() != self.schema().fields() {
-            let path = &self.selection.path;
-            return exec_err!("the columns of '{path}' have changed since its view was made; create the view again");
-        }
+        let table = self.now(session).await?;
         let state = unoptimising(session);
         table.scan(state.as_ref().map_or(session, |state| state), projection, filters, limit).await
     }

@@ -16,6 +16,7 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::error::{DataFusionError, Result};
 
+pub use current::Current;
 use files::{DataFile, Format};
 pub use rehearsal::Rehearsal;
 
@@ -69,7 +70,7 @@ impl Selection {
         }
         let (format, files) = self.files(session).await?;
         let table = self.table(session, format, &files).await?;
-        Ok(Arc::new(current::Current { selection: self, files, table }))
+        Ok(Arc::new(Current { selection: self, files, table }))
     }
 
     /// At least one.

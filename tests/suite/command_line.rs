@@ -115,3 +115,25 @@ fn a_closed_pipe_is_quiet_and_the_job_goes_on() {
     let outcome = child.wait_with_output().unwrap();
     assert!(outcome.status.success() && outcome.stderr.is_empty() && folder.path().join("x.csv").exists());
 }
+
+#[test]
+fn short_forms_select_everything_and_a_script_is_never_an_output() {
+    let folder = workspace();
+    let sql = "COPY (SELECT 1 AS a) TO 'a.csv'; COPY (FROM 'a.csv') TO 'b.csv'; FROM 'b.csv'; DESCRIBE 'b.csv'";
+    let printed = command(folder.path(), &["--format", "csv", "-c", sql]).stdout;
+    assert!(printed.starts_with("a\n1\ncolumn_name,") && printed.contains("a,Int64"), "{printed}");
+
+    std::fs::write(folder.path().join("job.sql"), "SELECT 1").unwrap();
+    for option in ["--record", "--report"] {
+        assert_eq!(command(folder.path(), &["run", "job.sql", option, "./job.sql"]).code, Some(2));
+    }
+    assert_eq!(
+        command(
+            folder.path(),
+            &["run", "job.sql", "--record=r.json", "--set=personId=secret", "--set=mrn1=secret", "--set=ssn=secret"]
+        )
+        .code,
+        Some(0)
+    );
+    assert!(!std::fs::read_to_string(folder.path().join("r.json")).unwrap().contains("secret"));
+}

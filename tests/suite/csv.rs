@@ -178,3 +178,24 @@ fn an_external_table_keeps_codes_and_binds_its_columns_by_name() {
     assert_eq!(db.text("SELECT a, b FROM inferred UNION ALL SELECT * FROM declared"), "1 042 | 1 042");
     db.fails("CREATE EXTERNAL TABLE t (c INT) STORED AS CSV LOCATION '{tmp}/x.csv'", "has no column c, only b, a");
 }
+
+#[test]
+fn amounts_with_fixed_places_are_decimals_that_keep_their_spelling() {
+    let db = Db::new();
+    db.write("a.csv", format!("paid,dose\n{}57000.00,100\nNA,10.50\n-0.50,9\n", "9000.00,9\n".repeat(1500)));
+    assert_eq!(db.text("SELECT max(paid), min(paid), count(paid) FROM '{tmp}/a.csv'"), "57000.00 -0.50 1502");
+    db.told("the numbers in dose could be codes");
+    db.write("b.csv", format!("paid\n{}042.00\n", "9000.00\n".repeat(1500)));
+    assert_eq!(db.text("SELECT min(paid) FROM '{tmp}/b.csv'"), "042.00");
+}
+
+#[test]
+fn rows_are_never_taken_for_a_title_or_a_header() {
+    let db = Db::new();
+    db.write("note.csv", "patient_id,code,\nP1,I10,\nP2,E11,\nP3,I50,check\nP4,I10,\n");
+    db.is_refused("SELECT * FROM '{tmp}/note.csv'", "could be line 1 or line 4");
+    assert_eq!(db.text("SELECT count(code) FROM read_csv('{tmp}/note.csv', skip => 0)"), "4");
+    db.write("omop/measurement/a.csv", "person_id,measurement_concept_id,measurement_date\n1,5,2020-01-05");
+    db.write("omop/measurement/b.csv", "2,5,2020-01-06");
+    db.is_refused("SELECT * FROM read_omop('{tmp}/omop')", "b.csv has none");
+}

@@ -142,7 +142,8 @@ fn errors_point_at_their_place_and_suggest_the_nearest_name() {
         ("SELECT * FORM events", "found: FORM", "FORM"),
     ] {
         let stderr =
-            command(".".as_ref(), &["-c", &format!("CREATE VIEW events AS SELECT * FROM simulate_ehr(1);\n{sql}")]).stderr;
+            command(".".as_ref(), &["-c", &format!("CREATE VIEW events AS SELECT * FROM simulate_ehr(1);\n{sql}")])
+                .stderr;
         let [message, line, marks] = stderr.lines().collect::<Vec<_>>()[..] else { panic!("{stderr}") };
         let from_mark: String = line.chars().skip(marks.find('^').unwrap()).collect();
         assert!(message.contains(expected) && from_mark.starts_with(marked), "{stderr}");

@@ -138,3 +138,13 @@ fn no_label_overlaps_another_in_the_studies() {
         assert_eq!(found["svgs"], figures, "{study}");
     }
 }
+
+#[test]
+fn two_models_of_the_same_patients_are_two_curves_whatever_their_column_is_called() {
+    let folder = workspace();
+    let sql = "SELECT value AS patient_id, value % 2 = 0 AS label, sign * (value % 2) AS score, arm
+               FROM range(40), (VALUES ('good', -1), ('bad', 1)) t(arm, sign)";
+    assert_eq!(command(folder.path(), &["-c", sql, "--report", "r.html"]).code, Some(0));
+    let page = fs::read_to_string(folder.path().join("r.html")).unwrap();
+    assert!(page.contains("AUC 1.000") && page.contains("AUC 0.000") && !page.contains("AUC 0.500"));
+}

@@ -107,3 +107,10 @@ fn order_carries_signal_in_each_simulated_pathway() {
         assert!(auc > 0.65, "{outcome}: {auc}");
     }
 }
+
+#[test]
+fn nan_among_equal_numbers_stays_nan() {
+    let db = Db::new();
+    db.run("COPY (SELECT * FROM (VALUES (1, 10.0), (2, 'NaN'::double)) t(id, v)) TO '{tmp}/nan.parquet'");
+    assert_eq!(db.text("SELECT id FROM '{tmp}/nan.parquet' WHERE isnan(v)"), "2");
+}

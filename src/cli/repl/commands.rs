@@ -32,6 +32,9 @@ pub enum Flow {
 
 /// `entry` is a command or SQL, from that line of `origin`.
 pub fn obey(runner: &mut Runner, origin: &str, entry: &str, line: u64) -> Result<Flow, Fault> {
+    if super::editor::is_farewell(entry) {
+        return Ok(Flow::Quit);
+    }
     if !entry.trim_start().starts_with('.') {
         return runner.run_text(origin, entry, line).map(|()| Flow::Continue);
     }
@@ -59,7 +62,7 @@ pub fn obey(runner: &mut Runner, origin: &str, entry: &str, line: u64) -> Result
                 Report { title: "Result".into(), sections: vec![last], ..Report::default() },
             )?;
         }
-        (".format", name) if let Ok(format) = Format::from_str(name, true) => runner.style.format = format,
+        (".format" | ".mode", name) if let Ok(format) = Format::from_str(name, true) => runner.style.format = format,
         (".rows", count) if let Ok(count @ 1..) = count.parse() => runner.style.most_rows = Some(count),
         (".timer", "on" | "off") => runner.shows_time = argument.eq_ignore_ascii_case("on"),
         (".timer", "") => runner.shows_time ^= true,

@@ -52,11 +52,16 @@ pub fn is_complete(entry: &str) -> bool {
     let outcome = Tokenizer::new(&GenericDialect, entry).tokenize_with_location_into_buf(&mut found);
     let last = found.iter().rfind(|own| !matches!(own.token, Token::Whitespace(_)));
     match outcome {
-        _ if entry.trim().is_empty() || entry.trim_start().starts_with('.') => true,
+        _ if entry.trim().is_empty() || entry.trim_start().starts_with('.') || is_farewell(entry) => true,
         Ok(()) => last.is_some_and(|own| own.token == Token::SemiColon),
         // More text can close a quote, but cannot mend anything else.
         Err(error) => !["Unterminated", "EOF"].iter().any(|sign| error.message.contains(sign)),
     }
+}
+
+/// How other shells are left.
+pub fn is_farewell(entry: &str) -> bool {
+    ["exit", "quit"].iter().any(|word| entry.trim().trim_end_matches(';').eq_ignore_ascii_case(word))
 }
 
 impl Validator for Assistant {

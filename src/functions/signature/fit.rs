@@ -63,7 +63,7 @@ pub fn options(arguments: &Arguments) -> Options {
 
 pub struct Plan {
     regularizer: Option<&'static str>,
-    options: Options,
+    pub options: Options,
 }
 
 impl Plan {
@@ -75,7 +75,7 @@ impl Plan {
             (None, false, false) => None,
             (Some(name), false, _) => fail!("`regularizer` => '{name}' needs `labels`"),
         };
-        for relation in ["labels", "links"] {
+        for relation in ["labels", "links"].into_iter().filter(|own| arguments.has(own)) {
             SampleKey::joining_if_given(arguments, "graph", relation)?;
         }
         let mut options = options(arguments);
@@ -119,6 +119,12 @@ impl Plan {
         };
         let problem = Problem { graphs, patients, codes, supervision, parents: parents.as_deref() };
         let signature::Fit { signatures, report, .. } = signature::fit(&problem, &self.options, job)?;
+        self.judge(job, &signatures, &report)?;
+        let model = SignatureModel { codes: input.codes.clone(), signatures, guide, coverage: report.coverage };
+        Ok((model.keeping(&report.known_codes), report))
+    }
+
+    pub fn judge(&self, job: &Job, signatures: &Signatures, report: &Report) -> Result<()> {
         if signatures.edges.is_empty() {
             let name = if self.regularizer.is_some() { "sparsity" } else { "lambda" };
             fail!("a sparsity of {} leaves no edge in any signature; lower `{name}`", self.options.sparsity);
@@ -131,25 +137,24 @@ impl Plan {
                 plural(report.iterations, "iteration")
             ));
         }
-        report_doubts(job, &signatures);
-        let model = SignatureModel { codes: input.codes.clone(), signatures, guide, coverage: report.coverage };
-        Ok((model.keeping(&report.known_codes), report))
+        report_doubts(job, signatures);
+        Ok(())
     }
 
-    pub fn table(&self, input: &SampleGraphs, model: &SignatureModel, report: &Report) -> Model {
+    pub fn table(&self, [samples, patients]: [usize; 2], model: &SignatureModel, report: &Report) -> Model {
         let (options, mut table) = (&self.options, Model::new(KIND));
         table.describe(&[
             ("k", &options.k),
             ("regularizer", &self.regularizer.unwrap_or("none")),
             ("lambda", &if self.regularizer.is_some() { options.lambda } else { options.sparsity }),
             ("sparsity", &options.sparsity),
-            ("min_patients", &options.limits.min_patients(&input.samples.patients)),
+            ("min_patients", &options.limits.min_patients_of(patients)),
             ("max_edges", &options.limits.max_edges),
             ("max_iter", &options.max_iter),
             ("tol", &options.tol),
             ("seed", &options.seed),
-            ("samples", &input.samples.len()),
-            ("patients", &input.samples.patient_count()),
+            ("samples", &samples),
+            ("patients", &patients),
             ("codes", &model.codes.len()),
             ("coverage", &report.coverage),
             ("edges_seen", &report.edges_seen),

@@ -2,6 +2,7 @@
 
 pub mod fit;
 pub mod model;
+pub mod parts;
 
 use phenosql_kernels::signature::{Projection, Projector};
 use phenosql_kernels::terms::Term;
@@ -28,7 +29,7 @@ pub static FIT: Function = Function {
     run: |job| {
         let (plan, input) = (Plan::new(&job.arguments)?, read_graphs(job.input("graph"), Holding::Whole)?.whole());
         let (model, report) = plan.fit(job, &input)?;
-        plan.table(&input, &model, &report).send(job)
+        plan.table([input.samples.len(), input.samples.patient_count()], &model, &report).send(job)
     },
 };
 

@@ -45,10 +45,13 @@ impl SignatureModel {
     }
 
     pub fn read(input: Input) -> Result<Self> {
-        let (job, model) = (input.job, Model::read_kind(input, KIND)?);
+        Self::of(input.job, &Model::read_kind(input, KIND)?)
+    }
+
+    pub fn of(job: &Job, model: &Model) -> Result<Self> {
         let codes = model.codes()?;
-        let guide = scorer::read(&model, "guide", Names { codes: &codes, covariates: &Vocabulary::default() })?;
-        Ok(Self { signatures: read(job, &model, &codes)?, guide, coverage: model.info("coverage")?, codes })
+        let guide = scorer::read(model, "guide", Names { codes: &codes, covariates: &Vocabulary::default() })?;
+        Ok(Self { signatures: read(job, model, &codes)?, guide, coverage: model.info("coverage")?, codes })
     }
 
     pub fn write(&self, model: &mut Model) {

@@ -30,9 +30,7 @@ pub fn find(file: &str, rows: &[Row], options: &Options) -> Result<Layout> {
     if cells.iter().any(|cell| cell.contains('\0')) {
         return exec_err!("{file} is not text; save it as CSV, or give read_csv an `encoding`");
     }
-    let mut counts = BTreeMap::new();
-    rows.iter().for_each(|(_, cells)| *counts.entry(cells.len()).or_insert(0) += 1);
-    let usual = counts.into_iter().max_by_key(|&(_, rows)| rows).map_or(0, |(fields, _)| fields);
+    let usual = commonest(rows.iter().map(|(_, cells)| cells.len()));
     let reach = rows.iter().filter(|(_, cells)| cells.len() == usual).map(|(_, cells)| extent(cells)).max();
 
     // A title does not reach the last column, and a header does.
@@ -41,6 +39,14 @@ pub fn find(file: &str, rows: &[Row], options: &Options) -> Result<Layout> {
     let looks_for_title = options.skip.is_none() && options.header != Some(false);
     let start = rows.iter().position(spans).filter(is_all_text).filter(|_| looks_for_title).unwrap_or(0);
     let (line, first) = &rows[start];
+    let filled = commonest(rows.iter().map(|(_, cells)| extent(cells))).max(2);
+    if let Some((above, _)) =
+        rows[..start].iter().find(|(_, cells)| extent(cells) >= filled && !cells[0].starts_with("# "))
+    {
+        return exec_err!(
+            "the header of {file} could be line {above} or line {line}; give read_csv the lines to `skip`, which may be 0"
+        );
+    }
 
     let has_header = options.header.map_or_else(|| is_header(file, first, &rows[start + 1..]), Ok)?;
     let width = if has_header { extent(first).max(reach.unwrap_or(0).min(first.len())) } else { usual };
@@ -59,6 +65,12 @@ pub fn find(file: &str, rows: &[Row], options: &Options) -> Result<Layout> {
         field_counts: [first.len(), usual].map(|count| count.max(width)),
         single_quoted,
     })
+}
+
+fn commonest(values: impl Iterator<Item = usize>) -> usize {
+    let mut counts = BTreeMap::new();
+    values.for_each(|value| *counts.entry(value).or_insert(0) += 1);
+    counts.into_iter().max_by_key(|&(_, count)| count).map_or(0, |(value, _)| value)
 }
 
 /// How many cells there are up to the last that is filled.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::plan_err;
+use datafusion::common::{exec_err, plan_err};
 use datafusion::error::Result;
 use encoding_rs::Encoding;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -75,6 +75,10 @@ pub async fn width_if_headerless(file: &DataFile) -> Result<Option<usize>> {
 pub async fn table(session: &dyn Session, files: &[DataFile], options: &Options) -> Result<Arc<dyn TableProvider>> {
     let surveys: Vec<_> = files.iter().map(|file| survey::of(session, file, options)).collect();
     let surveys: Vec<_> = stream::iter(surveys).buffered(session.config().target_partitions()).try_collect().await?;
+    let first = |has_header| surveys.iter().position(|own| own.has_header == has_header).map(|at| &files[at].name);
+    if let (Some(with), Some(without)) = (first(true), first(false)) {
+        return exec_err!("{with} has a header and {without} has none; give every file one");
+    }
     let mut columns = Vec::<(&String, Tally)>::new();
     for (name, tally) in surveys.iter().flat_map(|survey| survey.names.iter().zip(&survey.tallies)) {
         let known = columns.iter().position(|(own, _)| *own == name);

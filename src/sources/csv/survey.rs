@@ -16,6 +16,7 @@ use crate::sources::files::DataFile;
 
 pub struct Survey {
     pub names: Vec<String>,
+    pub has_header: bool,
     pub tallies: Vec<Tally>,
     pub decimal_commas: bool,
     /// Whether it has a marker such as NA where that cannot be a value.
@@ -37,7 +38,14 @@ pub async fn of(session: &dyn Session, file: &DataFile, options: &Options) -> Re
     let task = blocking(move || {
         let rows = Rows::open(&name, bytes, &options)?;
         guesses(&rows, &options).for_each(|guess| notices.tell(&name, &guess));
-        tally(rows, &options)
+        let survey = tally(rows, &options)?;
+        let columns = survey.names.iter().zip(&survey.tallies);
+        let kept = columns.filter(|(name, tally)| Lens::new(name, &options).keeps_numbers_as_text(tally));
+        if let kept @ [_, ..] = &kept.map(|(name, _)| name.as_str()).collect::<Vec<_>>()[..] {
+            let message = "could be codes, so they are text and sort as text; cast them, or give read_csv `types`";
+            notices.tell(&name, &format!("the numbers in {} {message}", kept.join(", ")));
+        }
+        Ok(survey)
     });
     let survey = Arc::new(task.await?);
     known().insert(key, Arc::clone(&survey));
@@ -66,5 +74,5 @@ fn tally(mut rows: Rows, options: &Options) -> Result<Survey> {
     }
     let marks_missing_values =
         lenses.iter().zip(&tallies).any(|(lens, tally)| tally.has_markers && lens.markers_are_missing(tally));
-    Ok(Survey { names, tallies, decimal_commas, marks_missing_values })
+    Ok(Survey { names, has_header: rows.layout.header.is_some(), tallies, decimal_commas, marks_missing_values })
 }

@@ -32,6 +32,8 @@ fn names_times(name: &str) -> bool {
 pub struct Tally {
     /// Of the values that are not dates.
     spelling: Option<Spelling>,
+    /// The least and the most digits after the point. A value that a decimal would not keep counts as having none.
+    places: Option<(u8, u8)>,
     numbers: u64,
     dates: u64,
     others: u64,
@@ -77,7 +79,7 @@ impl<'a> Lens<'a> {
         }
         let is_prose = tally.spelling == Some(Spelling::Text) && tally.others + tally.numbers > 1000 + 2 * tally.dates;
         match self.declared {
-            None if is_prose && !self.is_time => {}
+            None if is_prose && !self.is_time && tally.fixed_places().is_none() => {}
             None | Some(Declared::Date) => {
                 match self.given_date(text).map(Spelled::Plain).or_else(|| dates::read(text)) {
                     Some(date) => tally.add_date(&date),
@@ -102,6 +104,9 @@ impl<'a> Lens<'a> {
             },
             _ if tally.dates > 0 || tally.marks_are_doubtful() => DataType::Utf8,
             (_, Some(Spelling::Text)) if self.is_time && tally.numbers > tally.others => DataType::Float64,
+            (_, Some(Spelling::Text)) if let Some(places) = tally.fixed_places() => {
+                DataType::Decimal128(DIGITS as u8 + places, places as i8)
+            }
             (_, spelling) => spelling?.data_type(),
         })
     }
@@ -111,11 +116,17 @@ impl<'a> Lens<'a> {
         self.data_type(tally).unwrap_or(match name {
             _ if self.is_time => DataType::Date32,
             // It may have to join integers or text.
-            "patient_id" => DataType::Null,
+            "patient_id" | "person_id" => DataType::Null,
             "label" => DataType::Boolean,
             "weight" => DataType::Float64,
             _ => DataType::Utf8,
         })
+    }
+
+    /// Whether it has only numbers, some with a fraction, and is text all the same.
+    pub fn keeps_numbers_as_text(&self, tally: &Tally) -> bool {
+        let has_fractions = tally.places.is_some_and(|(_, most)| most > 0);
+        has_fractions && tally.others + tally.dates == 0 && self.data_type(tally) == Some(DataType::Utf8)
     }
 
     /// Whether a marker such as NA can only mean a missing value.
@@ -135,12 +146,23 @@ impl Tally {
         self.spelling = self.spelling.into_iter().chain(other.spelling).reduce(Spelling::and);
         if other.marks_are_doubtful() {
             self.spelling = Some(Spelling::Text);
+            self.add_places(0);
         }
+        other.places.into_iter().flat_map(<[u8; 2]>::from).for_each(|places| self.add_places(places));
         self.numbers += other.numbers;
         self.dates += other.dates;
         self.others += other.others;
         self.has_clock |= other.has_clock;
         self.add_offset(other.offset);
+    }
+
+    /// As in amounts of money: `9000.00`, `12.50`.
+    fn fixed_places(&self) -> Option<u8> {
+        self.places.filter(|&(least, most)| least == most && least > 0).map(|(places, _)| places)
+    }
+
+    fn add_places(&mut self, places: u8) {
+        self.places = Some(self.places.map_or((places, places), |(least, most)| (least.min(places), most.max(places))));
     }
 
     fn marks_are_doubtful(&self) -> bool {
@@ -175,9 +197,21 @@ impl Tally {
                 Spelling::of(&format!("{whole}.{fraction}"))
             }
         };
+        self.add_places(decimal_places(text, decimal_commas).unwrap_or(0));
         *(if is_number { &mut self.numbers } else { &mut self.others }) += 1;
         self.spelling = Some(self.spelling.map_or(spelling, |seen| seen.and(spelling)));
     }
+}
+
+/// The most that a decimal has on either side of its point.
+const DIGITS: usize = 15;
+
+fn decimal_places(text: &str, decimal_commas: bool) -> Option<u8> {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (whole, fraction) = unsigned.split_once(|own| own == '.' || (decimal_commas && own == ','))?;
+    let are_digits = |part: &str| (1..=DIGITS).contains(&part.len()) && part.bytes().all(|own| own.is_ascii_digit());
+    (are_digits(whole) && are_digits(fraction) && (whole == "0" || !whole.starts_with('0')))
+        .then_some(fraction.len() as u8)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

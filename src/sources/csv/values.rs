@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BooleanBuilder, Date32Builder, Float64Builder, Int64Builder, NullBuilder, StringBuilder,
-    TimestampMicrosecondBuilder,
+    ArrayRef, BooleanBuilder, Date32Builder, Decimal128Builder, Float64Builder, Int64Builder, NullBuilder,
+    StringBuilder, TimestampMicrosecondBuilder,
 };
 use arrow::datatypes::{DataType, Date32Type, Field};
 
@@ -18,6 +18,7 @@ enum Builder {
     Text(StringBuilder),
     Integer(Int64Builder),
     Number(Float64Builder),
+    Decimal(Decimal128Builder),
     Boolean(BooleanBuilder),
     Date(Date32Builder),
     Timestamp(TimestampMicrosecondBuilder),
@@ -48,6 +49,7 @@ impl<'a> Values<'a> {
             DataType::Null => Builder::Null(NullBuilder::new()),
             DataType::Int64 => Builder::Integer(Int64Builder::new()),
             DataType::Float64 => Builder::Number(Float64Builder::new()),
+            own @ DataType::Decimal128(..) => Builder::Decimal(Decimal128Builder::new().with_data_type(own.clone())),
             DataType::Boolean => Builder::Boolean(BooleanBuilder::new()),
             DataType::Date32 => Builder::Date(Date32Builder::new()),
             DataType::Timestamp(_, zone) => {
@@ -76,6 +78,11 @@ impl<'a> Values<'a> {
             Builder::Text(texts) => texts.append_option(cell),
             Builder::Integer(integers) => integers.append_option(cell.map(integer).transpose()?),
             Builder::Number(numbers) => numbers.append_option(cell.map(|own| reading.number(own)).transpose()?),
+            // All its values have as many places.
+            Builder::Decimal(decimals) => {
+                let digits = cell.map(|own| own.replace(['.', ','], "").parse());
+                decimals.append_option(digits.transpose().map_err(|_| "is not a number")?);
+            }
             Builder::Boolean(flags) => flags.append_option(cell.map(|own| own.eq_ignore_ascii_case("true"))),
             Builder::Date(days) => {
                 let moment = cell.map(|own| reading.moment(own)).transpose()?;
@@ -92,6 +99,7 @@ impl<'a> Values<'a> {
             Builder::Text(own) => Arc::new(own.finish()),
             Builder::Integer(own) => Arc::new(own.finish()),
             Builder::Number(own) => Arc::new(own.finish()),
+            Builder::Decimal(own) => Arc::new(own.finish()),
             Builder::Boolean(own) => Arc::new(own.finish()),
             Builder::Date(own) => Arc::new(own.finish()),
             Builder::Timestamp(own) => Arc::new(own.finish()),
@@ -99,9 +107,12 @@ impl<'a> Values<'a> {
     }
 }
 
-/// pandas writes the integers of a column with gaps as `12.0`.
+/// pandas writes the integers of a column with gaps as `12.0`, and R writes round ones as `4e+05`.
 fn integer(text: &str) -> Result<i64, Complaint> {
-    text.strip_suffix(".0").unwrap_or(text).parse().map_err(|_| "is not an integer")
+    let scientific =
+        || text.parse::<f64>().ok().filter(|own| text.contains("e+") && own.fract() == 0.0 && own.abs() < 1e15);
+    let plain = text.strip_suffix(".0").unwrap_or(text).parse().ok();
+    plain.or_else(|| scientific().map(|own| own as i64)).ok_or("is not an integer")
 }
 
 impl Reading<'_> {
@@ -119,7 +130,7 @@ impl Reading<'_> {
 
     fn number(&self, text: &str) -> Result<f64, Complaint> {
         let number = if self.decimal_commas { text.replace(',', ".").parse() } else { text.parse() };
-        number.map_err(|_| "is not a number")
+        number.map_err(|_| "is not a number, as the others are; mend it, or give read_csv `nulls` or `types`")
     }
 
     fn moment(&self, text: &str) -> Result<Moment, Complaint> {

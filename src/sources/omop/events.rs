@@ -6,11 +6,12 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{ScalarValue, exec_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
-use datafusion::functions::expr_fn::{btrim, coalesce, greatest, nullif};
+use datafusion::functions::expr_fn::{btrim, coalesce, floor, greatest, isnan, nullif};
 use datafusion::functions_aggregate::expr_fn::max;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Union, cast, col, ident, lit, when};
 
 use super::tables::{BILLED, KNOWN_ON_ARRIVAL, Part, Table};
+use crate::engine::unpacked;
 use crate::sources::{self, column_names};
 
 type Opened = (&'static Table, sources::Table);
@@ -19,7 +20,8 @@ pub fn plan(tables: &[Opened], source_codes: bool) -> Result<LogicalPlan> {
     let types_of = |parts: &'static [Part]| {
         tables.iter().flat_map(move |opened| parts.iter().filter_map(move |&part| column_type(opened, part)))
     };
-    let has_clock = types_of(&[Part::Date, Part::Datetime, Part::EndDatetime]).any(|own| own != DataType::Date32);
+    let has_clock = types_of(&[Part::Date, Part::Datetime, Part::EndDatetime])
+        .any(|own| own != DataType::Date32 && !is_blank(&own));
     let has_text_ids = types_of(&[Part::Person]).any(|own| own.is_string());
     let common = Common {
         time: if has_clock { DataType::Timestamp(TimeUnit::Microsecond, None) } else { DataType::Date32 },
@@ -51,7 +53,12 @@ pub fn plan(tables: &[Opened], source_codes: bool) -> Result<LogicalPlan> {
 
 fn column_type((table, provider): &Opened, part: Part) -> Option<DataType> {
     let schema = provider.schema();
-    schema.field_with_name(&table.column(part)).ok().map(|own| own.data_type().clone()).filter(|own| !own.is_null())
+    Some(unpacked(schema.field_with_name(&table.column(part)).ok()?.data_type()).clone()).filter(|own| !own.is_null())
+}
+
+/// The types that pandas and R give to a column with no values.
+fn is_blank(found: &DataType) -> bool {
+    found.is_floating() || *found == DataType::Boolean
 }
 
 /// What the tables must agree on.
@@ -64,16 +71,27 @@ struct Common {
 impl Common {
     fn select(&self, opened: &Opened) -> Result<LogicalPlanBuilder> {
         let (table, provider) = opened;
-        let optional = |part, to: &DataType| match column_type(opened, part) {
-            Some(found) if to.is_temporal() && found.is_numeric() => {
-                exec_err!("{} of {} is {found}, but must be a date", table.column(part), table.name)
+        let optional = |part, to: &DataType| {
+            let Some(found) = column_type(opened, part) else { return Ok(lit(ScalarValue::try_from(to)?)) };
+            let mut value = ident(table.column(part));
+            if found.is_floating() {
+                value = when(!isnan(value.clone()), value).end()?;
             }
-            // A float id would print as 1.0.
-            Some(found) if found.is_floating() && to.is_string() && part != Part::Source => {
-                Ok(cast(cast(ident(table.column(part)), DataType::Int64), to.clone()))
-            }
-            Some(_) => Ok(cast(ident(table.column(part)), to.clone())),
-            None => Ok(lit(ScalarValue::try_from(to)?)),
+            let text = |value| cast(value, DataType::Utf8);
+            let value = match found {
+                _ if to.is_temporal() && is_blank(&found) && part != Part::Date => text(value),
+                _ if to.is_temporal() && found.is_numeric() => {
+                    return exec_err!("{} of {} is {found}, but must be a date", table.column(part), table.name);
+                }
+                // An id or a code that is a float or a decimal would print as 1.0.
+                _ if to.is_string() && found.is_numeric() && !found.is_integer() => {
+                    let whole = text(cast(value.clone(), DataType::Int64));
+                    when(floor(value.clone()).eq(value.clone()), whole).otherwise(text(value))?
+                }
+                _ if found.is_string() && !to.is_string() => nullif(btrim(vec![text(value)]), lit("")),
+                _ => value,
+            };
+            Ok(cast(value, to.clone()))
         };
         let required = |part, to: &DataType| match provider.schema().column_with_name(&table.column(part)) {
             Some(_) => optional(part, to),

@@ -35,7 +35,7 @@ pub async fn open(session: &dyn Session, folder: &str, options: Options) -> Resu
         let mut selection = Selection { path: folder.into(), only: Only::OmopTable(table.name), options: reading };
         if let (Format::Csv | Format::Unknown, files) = selection.files(session).await? {
             selection.options.columns = standard_header(table, &files[0]).await?;
-            selection.options.header = Some(selection.options.columns.is_empty());
+            selection.options.header = (!selection.options.columns.is_empty()).then_some(false);
         }
         opened.push((table, selection.open(session).await?));
     }
@@ -46,16 +46,30 @@ pub async fn open(session: &dyn Session, folder: &str, options: Options) -> Resu
     }
     let names: Vec<_> = opened.iter().map(|(table, _)| table.name).collect();
     Notices::of(session.config()).tell("read_omop", &format!("found {}", names.join(", ")));
+    let is_lookalike = |file: &&DataFile| {
+        let name =
+            file.below.first().map(|own| own.to_lowercase().replace("observation_period", "")).unwrap_or_default();
+        TABLES.iter().any(|own| name.contains(own.name)) && !TABLES.iter().any(|own| belongs_to(file, own.name))
+    };
+    if let names @ [_, ..] =
+        &files.iter().filter(is_lookalike).map(|own| own.name.as_str()).take(10).collect::<Vec<_>>()[..]
+    {
+        let message =
+            format!("passed over {}: a table's name may be followed only by a shard's number", names.join(", "));
+        Notices::of(session.config()).tell("read_omop", &message);
+    }
     Ok(Arc::new(ViewTable::new(events::plan(&opened, options.source_codes)?, None)))
 }
 
-/// `death.csv`, `DEATH.csv.gz`, `death_001.parquet`, or anything in a folder `death`.
+/// `death.csv`, `DEATH.csv.gz`, `death_part_001.parquet`, or anything in a folder `death`.
 pub(super) fn belongs_to(file: &DataFile, table: &str) -> bool {
     let name = file.below.first().map(|name| name.to_lowercase()).unwrap_or_default();
-    name.strip_prefix(table).is_some_and(|rest| {
-        let rest = rest.trim_start_matches(|own: char| own.is_ascii_digit() || "_-".contains(own));
-        rest.is_empty() || rest.starts_with('.')
-    })
+    let endings = [
+        "", "part", "csv", "tsv", "txt", "dat", "parquet", "parq", "pq", "snappy", "gz", "gzip", "bz", "xz", "zst",
+        "zstd",
+    ];
+    let separates = |own: char| own.is_ascii_digit() || "._-".contains(own);
+    name.strip_prefix(table).is_some_and(|rest| rest.split(separates).all(|word| endings.contains(&word)))
 }
 
 /// Empty if the file has its own.

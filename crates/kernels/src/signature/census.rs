@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::MAX_WEIGHT;
+use super::{MAX_WEIGHT, Options};
 use crate::graph::{Edges, Graphs};
-use crate::{Control, Error, Result, in_waves};
+use crate::{Control, Error, Result, Scope, in_waves};
 
 #[derive(Clone, Copy, Debug)]
 pub struct EdgeLimits {
@@ -16,7 +16,11 @@ pub struct EdgeLimits {
 
 impl EdgeLimits {
     pub fn min_patients(&self, patients: &[u32]) -> usize {
-        self.min_patients.unwrap_or(if patients.chunk_by(|a, b| a == b).count() < 50 { 1 } else { 5 })
+        self.min_patients_of(patients.chunk_by(|a, b| a == b).count())
+    }
+
+    pub fn min_patients_of(&self, count: usize) -> usize {
+        self.min_patients.unwrap_or(if count < 50 { 1 } else { 5 })
     }
 }
 
@@ -68,17 +72,34 @@ impl Census {
         limits: EdgeLimits,
         control: &dyn Control,
     ) -> Result<Self> {
+        let scope = Scope::new(control);
+        Self::choose(&tally(graphs, patients, codes, &scope)?, limits.min_patients(patients), limits.max_edges)
+    }
+
+    /// Each edge comes once.
+    pub fn of_counts(
+        counts: impl Iterator<Item = EdgeCount>,
+        codes: usize,
+        min_patients: usize,
+        max_edges: usize,
+    ) -> Result<Self> {
         let mut sources = vec![Tallies::default(); codes];
-        let mut reserved = 0;
-        let make = |samples: &std::ops::Range<usize>| graphs.edges(samples.clone());
-        in_waves(&graphs.chunks(), control, make, |wave| {
-            count(&wave, patients, &mut sources);
-            let bytes = sources.iter().map(Tallies::capacity).sum::<usize>() * size_of::<(u32, Tally)>();
-            control.reserve(bytes - std::mem::replace(&mut reserved, bytes))
-        })?;
-        let census = Self::choose(&sources, limits.min_patients(patients), limits.max_edges);
-        control.release(reserved);
-        census
+        for EdgeCount { ends, sums: [samples, patients, sum, squares] } in counts {
+            let tally = Tally { sum, squares, samples: samples as u32, patients: patients as u32, last_patient: 0 };
+            sources[ends.0 as usize].insert(ends.1, tally);
+        }
+        Self::choose(&sources, min_patients, max_edges)
+    }
+
+    /// `‖W‖²` and the penalty on `ΣB`, which makes the objective times `‖W‖²` equal
+    /// `½‖W − AB‖² + penalty × ΣB + lambda × ‖W‖² × Ω`. Drops the edges that the penalty is sure to.
+    pub fn penalise(&mut self, samples: usize, options: &Options) -> (f64, f64) {
+        let squares: f64 = self.kept.iter().map(|edge| edge.squares).sum();
+        let sum: f64 = self.kept.iter().map(|edge| edge.sum).sum();
+        let penalty = options.sparsity * squares * samples as f64 / (options.k as f64 * sum);
+        // Coefficients are at most 1, so an edge whose whole weight is under the penalty is zero in every signature.
+        self.kept.retain(|edge| edge.sum > penalty);
+        (squares, penalty)
     }
 
     fn choose(sources: &[Tallies], min_patients: usize, max_edges: usize) -> Result<Self> {
@@ -114,6 +135,39 @@ impl Census {
         let dropped_share = if kept.len() == edges_seen { 0.0 } else { (1.0 - kept_share).max(0.0) };
         Ok(Self { kept, edges_seen, dropped_share, known_codes, coverage: known_ends as f64 / ends as f64 })
     }
+}
+
+/// What adds up over parts of the patients.
+pub struct EdgeCount {
+    pub ends: (u32, u32),
+    /// Samples, patients, weights and their squares.
+    pub sums: [f64; 4],
+}
+
+pub fn count_edges(
+    graphs: &Graphs,
+    patients: &[u32],
+    codes: usize,
+    control: &dyn Control,
+) -> Result<impl Iterator<Item = EdgeCount>> {
+    Ok((0..).zip(tally(graphs, patients, codes, control)?).flat_map(|(source, tallies)| {
+        tallies.into_iter().map(move |(target, Tally { sum, squares, samples, patients, .. })| EdgeCount {
+            ends: (source, target),
+            sums: [samples.into(), patients.into(), sum, squares],
+        })
+    }))
+}
+
+fn tally(graphs: &Graphs, patients: &[u32], codes: usize, control: &dyn Control) -> Result<Vec<Tallies>> {
+    let mut sources = vec![Tallies::default(); codes];
+    let mut reserved = 0;
+    let make = |samples: &std::ops::Range<usize>| graphs.edges(samples.clone());
+    in_waves(&graphs.chunks(), control, make, |wave| {
+        count(&wave, patients, &mut sources);
+        let bytes = sources.iter().map(Tallies::capacity).sum::<usize>() * size_of::<(u32, Tally)>();
+        control.reserve(bytes - std::mem::replace(&mut reserved, bytes))
+    })?;
+    Ok(sources)
 }
 
 /// Threads share out the sources, so each edge is still summed in the order of the samples.

@@ -9,6 +9,7 @@ mod edge_map;
 mod guide;
 mod matrix;
 mod project;
+pub mod refine;
 mod regulariser;
 mod seeding;
 mod simplex;
@@ -81,7 +82,7 @@ pub struct Usage {
     pub patients: f64,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
     /// For each code, whether a kept edge touches it.
     pub known_codes: Vec<bool>,
@@ -110,15 +111,10 @@ pub fn fit(problem: &Problem, options: &Options, control: &dyn Control) -> Resul
     let Problem { graphs, patients, codes, supervision, parents } = *problem;
     let start = parents.map(|parents| fit_coarsely(problem, parents, options, &Scope::new(control))).transpose()?;
     let control = &Scope::new(control);
-    let Census { mut kept, edges_seen, dropped_share, known_codes, coverage } =
-        Census::take(graphs, patients, codes, options.limits, control)?;
-    let (edges_kept, samples) = (kept.len(), patients.len() as f64);
-    let squares: f64 = kept.iter().map(|edge| edge.squares).sum();
-    // The objective times ‖W‖² is ½‖W − AB‖² + penalty × ΣB + lambda × ‖W‖² × Ω.
-    let penalty =
-        options.sparsity * squares * samples / (options.k as f64 * kept.iter().map(|edge| edge.sum).sum::<f64>());
-    // Coefficients are at most 1, so an edge whose whole weight is under the penalty is zero in every signature.
-    kept.retain(|edge| edge.sum > penalty);
+    let mut census = Census::take(graphs, patients, codes, options.limits, control)?;
+    let (edges_kept, samples) = (census.kept.len(), patients.len() as f64);
+    let (squares, penalty) = census.penalise(patients.len(), options);
+    let Census { kept, edges_seen, dropped_share, known_codes, coverage } = census;
 
     let (mut guide, column) = match supervision {
         Supervision::Guide(scores) if options.lambda > 0.0 => {
@@ -130,33 +126,28 @@ pub fn fit(problem: &Problem, options: &Options, control: &dyn Control) -> Resul
         Supervision::Regulariser(omega) if options.lambda > 0.0 => Some(omega),
         _ => None,
     };
-    // A power of two rescales without rounding.
-    let unit = (squares / samples).sqrt().log2().round().exp2();
+    let unit = unit(squares, samples);
     let matrix = Matrix::build(graphs, &column, &kept, codes, unit, control)?;
     let all_squares = squares + column.iter().map(|value| value * value).sum::<f64>();
     let task =
         solver::Task { matrix: &matrix, squares: all_squares / (unit * unit), penalty: penalty / unit, omega, start };
     let solution = solver::solve(task, options, control)?;
 
-    let usage: Vec<_> = solution.coefficients.axis_iter(Axis(1)).map(|own| usage(own, patients)).collect();
-    let mut order: Vec<_> = (0..options.k).collect();
-    order.sort_by(|&a, &b| usage[b].share.total_cmp(&usage[a].share));
+    let usage: Vec<_> = solution
+        .coefficients
+        .axis_iter(Axis(1))
+        .map(|own| Usage::new(sums_by_patient(own, patients), samples))
+        .collect();
     let (guide_bases, bases) = solution.bases.view().split_at(Axis(0), usize::from(guide.is_some()));
     let mut residual = solution.residual * unit * unit;
     if let Some(guide) = &mut guide {
         let weights = guide_bases.row(0).mapv(|weight| f64::from(weight) * unit);
         residual -= solution.coefficients.dot(&weights).iter().zip(&column).map(|(a, b)| (a - b).powi(2)).sum::<f64>();
-        guide.weights = order.iter().map(|&k| weights[k]).collect();
+        guide.weights = weights.to_vec();
     }
-    let mut used: Vec<_> = (0..kept.len()).filter(|&edge| bases.row(edge).iter().any(|&weight| weight > 0.0)).collect();
-    used.sort_unstable_by_key(|&edge| kept[edge].ends);
-    let weight = |(edge, k): (usize, usize)| (f64::from(bases[[used[edge], order[k]]]) * unit) as f32;
-    let signatures = Signatures {
-        edges: used.iter().map(|&edge| kept[edge].ends).collect(),
-        weights: Array2::from_shape_fn((used.len(), options.k), weight),
-        usage: order.iter().map(|&k| usage[k]).collect(),
-        guide,
-    };
+    let (edges, weights) =
+        (kept.iter().map(|edge| edge.ends).collect(), bases.mapv(|weight| (f64::from(weight) * unit) as f32));
+    let (signatures, order) = Signatures { edges, weights, guide, usage }.arranged();
     let solver::Solution { coefficients, objectives, iterations, converged, .. } = solution;
     let relative_error = residual.max(0.0) / squares;
     let report = Report {
@@ -180,7 +171,13 @@ fn fit_coarsely(problem: &Problem, parents: &[u32], options: &Options, control: 
     Ok(fit(&coarse, &Options { sparsity: 0.0, ..*options }, control)?.coefficients)
 }
 
-fn usage(coefficients: ArrayView1<f64>, patients: &[u32]) -> Usage {
+/// About a graph's length. A power of two rescales without rounding.
+fn unit(squares: f64, samples: f64) -> f64 {
+    (squares / samples).sqrt().log2().round().exp2()
+}
+
+/// The sum of a signature's coefficients, and of the squares of each patient's total.
+fn sums_by_patient(coefficients: ArrayView1<f64>, patients: &[u32]) -> (f64, f64) {
     let mut coefficients = coefficients.iter();
     let (mut sum, mut squares) = (0.0, 0.0);
     for samples in patients.chunk_by(|a, b| a == b) {
@@ -188,5 +185,32 @@ fn usage(coefficients: ArrayView1<f64>, patients: &[u32]) -> Usage {
         sum += own;
         squares += own * own;
     }
-    Usage { share: sum / patients.len() as f64, patients: if squares > 0.0 { sum * sum / squares } else { 0.0 } }
+    (sum, squares)
+}
+
+impl Usage {
+    fn new((sum, squares): (f64, f64), samples: f64) -> Self {
+        Self { share: sum / samples, patients: if squares > 0.0 { sum * sum / squares } else { 0.0 } }
+    }
+}
+
+impl Signatures {
+    /// Without the edges that have no weight, and with edges and signatures in their order.
+    fn arranged(&self) -> (Self, Vec<usize>) {
+        let mut order: Vec<_> = (0..self.usage.len()).collect();
+        order.sort_by(|&a, &b| self.usage[b].share.total_cmp(&self.usage[a].share));
+        let mut used: Vec<_> =
+            (0..self.edges.len()).filter(|&edge| self.weights.row(edge).iter().any(|&weight| weight > 0.0)).collect();
+        used.sort_unstable_by_key(|&edge| self.edges[edge]);
+        let arranged = Self {
+            edges: used.iter().map(|&edge| self.edges[edge]).collect(),
+            weights: Array2::from_shape_fn((used.len(), order.len()), |(edge, k)| self.weights[[used[edge], order[k]]]),
+            guide: self
+                .guide
+                .clone()
+                .map(|own| GuideColumn { weights: order.iter().map(|&k| own.weights[k]).collect(), ..own }),
+            usage: order.iter().map(|&k| self.usage[k]).collect(),
+        };
+        (arranged, order)
+    }
 }

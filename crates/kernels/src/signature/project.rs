@@ -24,7 +24,7 @@ pub struct Projection {
 pub struct Projector<'a> {
     signatures: &'a Signatures,
     codes: usize,
-    positions: EdgeMap,
+    pub(super) positions: EdgeMap,
     hull: Hull,
 }
 

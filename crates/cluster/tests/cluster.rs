@@ -1,0 +1,226 @@
+//! A scheduler and two executors, as processes on loopback, against one machine.
+
+use std::fs;
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use phenosql::cli::notebook::{self, Variable};
+use phenosql::datafusion::arrow::util::display::array_value_to_string;
+use tempfile::TempDir;
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_phenosql-cluster");
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+const VARIABLES: [(&str, &str); 2] =
+    [("events", concat!(env!("CARGO_MANIFEST_DIR"), "/../../datasets/events.parquet")), ("today", "2018-06-01")];
+
+struct Cluster {
+    /// The scheduler, then the executors.
+    processes: Vec<Child>,
+    address: String,
+    folder: TempDir,
+}
+
+/// One whose next port is free too. It is below the range that outgoing connections draw on.
+fn free_address() -> String {
+    static NEXT: std::sync::atomic::AtomicU16 = std::sync::atomic::AtomicU16::new(0);
+    loop {
+        let port =
+            20_000 + (std::process::id() % 100) as u16 * 100 + NEXT.fetch_add(2, std::sync::atomic::Ordering::Relaxed);
+        if [port, port + 1].iter().all(|&own| TcpListener::bind(("127.0.0.1", own)).is_ok()) {
+            return format!("127.0.0.1:{port}");
+        }
+    }
+}
+
+fn wait_until(what: &str, happened: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !happened() {
+        assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+impl Cluster {
+    fn start() -> Self {
+        let mut cluster = Self { processes: Vec::new(), address: free_address(), folder: TempDir::new().unwrap() };
+        fs::create_dir(cluster.folder.path().join("shared")).unwrap();
+        let scheduler = cluster.address.clone();
+        cluster.serve(&scheduler, &["scheduler", "--patience", "10"]);
+        for _ in 0..2 {
+            cluster.serve(&free_address(), &["executor", "--slots", "1", "--scheduler", &scheduler]);
+        }
+        cluster
+    }
+
+    fn serve(&mut self, address: &str, role: &[&str]) {
+        let mut command = Command::new(PROGRAM);
+        command.args(role).args(["--listen", address]).env("TMPDIR", self.folder.path());
+        self.processes.push(command.spawn().unwrap());
+        wait_until(role[0], || TcpStream::connect(address).is_ok());
+    }
+
+    /// With the repository's data, and `out/` as the folder `side`.
+    fn placed(&self, sql: &str, side: &str) -> String {
+        let here = self.folder.path().display();
+        let sql =
+            sql.replace("'datasets/", &format!("'{ROOT}/datasets/")).replace("'out/", &format!("'{here}/{side}/"));
+        sql.replace("{tmp}", &here.to_string())
+    }
+
+    fn submission(&self, sql: &str) -> Command {
+        let mut command = Command::new(PROGRAM);
+        command.current_dir(self.folder.path()).args([
+            "submit",
+            "--scheduler",
+            &self.address,
+            "--shared",
+            "shared",
+            "--parts",
+            "3",
+        ]);
+        command.args(["--format", "csv", "-c", &self.placed(sql, "many")]);
+        command.args(VARIABLES.map(|(name, value)| format!("--set={name}={value}")));
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// The exit code, the results and the messages.
+    fn try_submit(&self, sql: &str) -> (i32, String, String) {
+        let output = self.submission(sql).output().unwrap();
+        assert_eq!(fs::read_dir(self.folder.path().join("shared")).unwrap().count(), 0, "the job left files");
+        (
+            output.status.code().unwrap(),
+            String::from_utf8(output.stdout).unwrap(),
+            String::from_utf8(output.stderr).unwrap(),
+        )
+    }
+
+    fn submit(&self, sql: &str) -> String {
+        let (code, results, messages) = self.try_submit(sql);
+        assert_eq!(code, 0, "{sql}\n{messages}");
+        results
+    }
+
+    /// On one machine. Gives the last result's rows.
+    fn alone(&self, sql: &str) -> Vec<String> {
+        let (sql, variables) =
+            (self.placed(sql, "one"), VARIABLES.map(|(name, value)| (name.into(), Variable::Spelled(value.into()))));
+        let run = move || {
+            tokio::runtime::Runtime::new().unwrap().block_on(notebook::run(&phenosql::session(), &sql, &variables))
+        };
+        let answer = std::thread::Builder::new().stack_size(64 << 20).spawn(run).unwrap().join().unwrap().unwrap();
+        let rows = answer.batches.iter().flat_map(|batch| (0..batch.num_rows()).map(move |row| (batch, row)));
+        rows.map(|(batch, row)| {
+            batch.columns().iter().map(|own| array_value_to_string(own, row).unwrap()).collect::<Vec<_>>().join(",")
+        })
+        .collect()
+    }
+
+    fn both(&self, sql: &str) {
+        self.submit(sql);
+        self.alone(sql);
+    }
+
+    fn number(&self, sql: &str) -> f64 {
+        self.alone(sql)[0].parse().unwrap()
+    }
+
+    fn assert_same(&self, file: &str, condition: &str) {
+        let rows = |side| self.alone(&format!("SELECT * FROM '{{tmp}}/{side}/{file}' WHERE {condition} ORDER BY ALL"));
+        let (one, many) = (rows("one"), rows("many"));
+        assert!(!one.is_empty() && one.len() == many.len(), "{file}: {} rows against {}", one.len(), many.len());
+        assert_eq!(one.iter().zip(&many).find(|(a, b)| a != b), None, "{file}");
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        for process in &mut self.processes {
+            drop(process.kill());
+            drop(process.wait());
+        }
+    }
+}
+
+fn job(name: &str) -> String {
+    fs::read_to_string(Path::new(ROOT).join("sql").join(name)).unwrap()
+}
+
+#[test]
+fn the_heart_failure_study_has_one_machines_scores_and_nearly_its_signatures() {
+    let cluster = Cluster::start();
+    cluster.both(&(job("heart_failure.sql") + "COPY signatures TO 'out/signatures.parquet'"));
+    cluster.assert_same("heart_failure_scores.parquet", "method <> 'signatures'");
+    let fact = |side: &str, key: &str| {
+        cluster.number(&format!(
+            "SELECT text FROM '{{tmp}}/{side}/signatures.parquet' WHERE key = '{key}' AND part = 'info'"
+        ))
+    };
+    for key in ["samples", "patients", "edges_seen", "edges", "codes"] {
+        assert_eq!(fact("many", key), fact("one", key), "{key}");
+    }
+    let (one, many) = (fact("one", "relative_error"), fact("many", "relative_error"));
+    assert!(many <= 1.01 * one, "{many} against {one}");
+}
+
+#[test]
+fn the_nightly_job_has_one_machines_scores_and_outlives_an_executor() {
+    let mut cluster = Cluster::start();
+    cluster.both(&job("train.sql"));
+    cluster.both(&job("nightly.sql"));
+    let check = |cluster: &Cluster| {
+        ["scores", "reasons"].map(|name| cluster.assert_same(&format!("{name}_2018-06-01.parquet"), "true"))
+    };
+    check(&cluster);
+
+    let shared = cluster.folder.path().join("shared");
+    let running = cluster.submission(&job("nightly.sql")).spawn().unwrap();
+    wait_until("the job to be under way", || {
+        fs::read_dir(&shared)
+            .unwrap()
+            .flatten()
+            .any(|own| fs::read_dir(own.path()).is_ok_and(|tables| tables.count() >= 3))
+    });
+    cluster.processes[1].kill().unwrap();
+    let output = running.wait_with_output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() || message.contains("the cluster at"), "{message}");
+    check(&cluster);
+
+    cluster.processes[2].kill().unwrap();
+    let (code, _, message) = cluster.try_submit(&job("nightly.sql"));
+    assert!(code == 1 && message.contains("the cluster at"), "{message}");
+    check(&cluster);
+}
+
+#[test]
+fn queries_of_many_shapes_agree_with_one_machine() {
+    let cluster = Cluster::start();
+    cluster.alone("COPY (SELECT * FROM simulate_ehr(60)) TO '{tmp}/e.parquet'; COPY (SELECT * FROM '{tmp}/e.parquet') TO '{tmp}/e.csv';
+         COPY (SELECT * FROM chrono_fit('{tmp}/e.parquet', 2, max_codes => 5)) TO '{tmp}/chrono.parquet'");
+    let views = "CREATE VIEW e AS SELECT * FROM '{tmp}/e.parquet'; CREATE TABLE few AS VALUES (3), (7);";
+    for query in [
+        "SELECT count(*) FROM temporal_graph(e, INTERVAL '30 days', NULL)",
+        "SELECT * FROM temporal_graph('{tmp}/e.csv', 30, 90) WHERE patient_id = 7 ORDER BY source, target",
+        "SELECT * FROM event_counts((SELECT * FROM e WHERE false))",
+        "SELECT a.patient_id, b.patient_id FROM event_counts(e) a JOIN few ON a.patient_id = column1 JOIN event_counts(e) b USING (feature) ORDER BY 1, 2",
+        "SELECT count(*) FROM e WHERE patient_id IN (SELECT patient_id FROM event_counts(e) WHERE weight > (SELECT 3 * avg(weight) FROM event_counts(e)))",
+        // Patients are regrouped between two calls.
+        "SELECT * FROM event_counts((SELECT patient_id % 2 AS patient_id, time, code FROM observation_window(e, (SELECT DISTINCT CAST(patient_id AS INT) AS patient_id, DATE '2017-01-01' AS index_time FROM e), 360))) ORDER BY 1, 2",
+        "SELECT count(*) FROM observation_window(e, (SELECT column1 AS patient_id, DATE '2018-01-01' AS index_time FROM few), 900)",
+        "SELECT * FROM chrono_predict(e, '{tmp}/chrono.parquet', 30) ORDER BY patient_id, code",
+        "SELECT count(*), round(sum(weight), 6) FROM signature_embed(temporal_graph(e, 30, 90), 3, 0.1)",
+        "SELECT roc_auc(patient_id % 2 = 0, weight) FROM event_counts(e)",
+        "SELECT count(*) FROM (SELECT DISTINCT patient_id, unnest(codes) FROM (SELECT patient_id, array_agg(code) AS codes FROM e GROUP BY 1))",
+        "CREATE TABLE t AS SELECT * FROM e; CREATE OR REPLACE TABLE t AS SELECT code FROM t WHERE patient_id < 9; SELECT count(*) FROM t",
+    ] {
+        let sql = format!("{views} {query}");
+        assert_eq!(cluster.submit(&sql).lines().skip(1).collect::<Vec<_>>(), cluster.alone(&sql), "{query}");
+    }
+    let (code, _, message) = cluster.try_submit(&format!(
+        "{views} SELECT * FROM signature_transform(temporal_graph(e, 30, 90), '{{tmp}}/chrono.parquet')"
+    ));
+    assert!(code == 3 && message.contains("not a signature model"), "{message}");
+}

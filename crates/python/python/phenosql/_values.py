@@ -1,0 +1,42 @@
+"""Python's values as SQL constants."""
+
+import datetime
+import math
+import os
+import sys
+from collections.abc import Iterable, Mapping
+
+
+def constant(value: object) -> tuple[str, object]:
+    """A kind that the native part knows, and the value's text or items."""
+    if _is_missing(value):
+        return "null", None
+    match value:
+        case str() | os.PathLike():
+            return "text", os.fspath(value)
+        case bool():
+            return "spelled", str(value).lower()
+        case int() if abs(int(value)) < 2**63:
+            return "spelled", str(int(value))
+        case float() if math.isfinite(value) and value.as_integer_ratio()[1] > 1 and "e" not in repr(float(value)):
+            return "spelled", repr(float(value))
+        case float():
+            return "DOUBLE", repr(float(value))
+        case datetime.datetime():
+            return "TIMESTAMP" if value.tzinfo is None else "TIMESTAMPTZ", value.isoformat()
+        case datetime.date():
+            return "DATE", value.isoformat()
+        case datetime.timedelta():
+            return "INTERVAL", f"{value.days} days {value.seconds} seconds {value.microseconds} microseconds"
+        case _ if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
+            # A NumPy time can give its item as a bare count of nanoseconds.
+            if "time" not in type(value).__name__ or not isinstance(value.item(), int):
+                return constant(value.item())
+        case Iterable() if not isinstance(value, bytes | Mapping) and not hasattr(value, "columns"):
+            return "list", [constant(item) for item in value]
+    raise TypeError(f"a parameter cannot be this {type(value).__name__}; pass text, a number, a date or a list, or register a table")
+
+
+def _is_missing(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT))

@@ -1,0 +1,144 @@
+import datetime
+import json
+import logging
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import phenosql
+
+ROOT = Path(__file__).parents[3]
+DAY = datetime.date(2020, 1, 1)
+EVENTS = {
+    "patient_id": [1, 1, 2, 2],
+    "time": [DAY + datetime.timedelta(days) for days in (0, 30, 0, 200)],
+    "code": ["042", "a code of more than twelve bytes", "042", "b"],
+}
+ENDLESS = "SELECT count(*) FROM simulate_ehr(100000000)"
+
+
+def one(session, sql, **params):
+    return session.sql(sql, **params).to_arrow().column(0)[0].as_py()
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame(EVENTS),
+        pd.DataFrame(EVENTS).astype({"code": "category", "time": "datetime64[ns]"}).set_index("patient_id"),
+        pd.DataFrame(EVENTS).rename(columns=str.upper).iloc[::-1],
+        pl.DataFrame(EVENTS),
+        pl.DataFrame(EVENTS).with_columns(pl.col("code").cast(pl.Categorical)),
+        pa.table(EVENTS),
+        pa.table(EVENTS).to_reader(1),
+    ],
+)
+def test_every_kind_of_frame_gives_the_graph_of_the_definition(frame):
+    session = phenosql.connect()
+    session.register("Events", pa.table({"old": [1]}))
+    session.register("Events", frame)
+    edges = session.sql("SELECT * FROM temporal_graph(Events, 30, 90) WHERE source <> target").to_arrow().to_pylist()
+    assert edges == [
+        {"patient_id": 1, "source": "042", "target": EVENTS["code"][1], "weight": pytest.approx(np.exp(-1) / 2)}
+    ]
+    assert one(session, "SELECT count(DISTINCT patient_id) FROM events") == 2
+
+
+def test_results_convert_without_loss():
+    session = phenosql.connect()
+    result = session.sql("SELECT * FROM (VALUES (9007199254740993, '042'), (NULL, NULL)) t(id, code) ORDER BY id")
+    rows = [{"id": 9007199254740993, "code": "042"}, {"id": None, "code": None}]
+    assert result.to_arrow().to_pylist() == result.to_polars().to_dicts() == pa.table(result).to_pylist() == rows
+    assert int(result.to_pandas()["id"][0]) == 9007199254740993
+    assert duckdb.sql("SELECT count(*) FROM result").fetchone() == (len(result),) == (2,)
+    assert "9007199254740993" in repr(result)
+
+    events = session.sql("SELECT * FROM simulate_ehr(500)")
+    session.register("again", events)
+    assert len(events.to_pandas()) == one(session, "SELECT count(*) FROM again") > 30_000
+    assert session.sql("SELECT * FROM again WHERE false").to_polars().columns == ["patient_id", "time", "code"]
+    assert session.sql("CREATE VIEW v AS SELECT 1").to_arrow().shape == (0, 0)
+
+
+def test_parameters_keep_their_types_and_never_become_sql(tmp_path):
+    session = phenosql.connect()
+    moment = datetime.datetime(2020, 1, 2, 3, 4, 5, 6)
+    for value in ["42", "'; DROP TABLE t; --", "$query", -7, 0.1, 2.0, 1e-9, True, None, DAY, moment, ["a", "1"]]:
+        found = one(session, "SELECT $query", query=value)
+        assert found == value and isinstance(found, type(value))
+    assert one(session, "SELECT $t", t=moment.replace(tzinfo=datetime.timezone(datetime.timedelta(hours=1)))) == moment.replace(hour=2, tzinfo=datetime.timezone.utc)
+    assert one(session, "SELECT $t + $gap", t=moment, gap=datetime.timedelta(-1.5)) == moment - datetime.timedelta(1.5)
+    assert one(session, "SELECT count(*) FROM range(9) WHERE value IN $ids", ids=np.array([1, 2, 30])) == 2
+    assert one(session, "COPY (SELECT 5 AS a) TO '$f/a.parquet'; SELECT a FROM $p", f=tmp_path, p=tmp_path / "a.parquet") == 5
+    for odd in [b"bytes", {"a": 1}, 2**70, pd.DataFrame(EVENTS), np.datetime64("2020-01-01", "ns")]:
+        with pytest.raises(TypeError, match="a parameter cannot be"):
+            session.sql("SELECT $odd", odd=odd)
+
+
+def test_faults_are_exceptions_and_notices_are_logged(caplog):
+    session = phenosql.connect(memory_limit="1M")
+    with pytest.raises(phenosql.ScriptError, match="did you mean temporal_graph"):
+        session.sql("SELECT * FROM temporal_grph(e, 1, 2)")
+    with pytest.raises(phenosql.DataError, match="no Parquet or CSV file"):
+        session.sql("SELECT * FROM 'absent.parquet'")
+    with pytest.raises(phenosql.ResourceError):
+        session.sql("SELECT * FROM signature_fit(temporal_graph(simulate_ehr(2000), 30, 90), 5)")
+    with pytest.raises(TypeError, match="Arrow stream"):
+        session.register("e", [1])
+    with pytest.raises(ValueError, match="memory_limit"):
+        phenosql.connect(memory_limit="lots")
+    session.register("e", pd.DataFrame(EVENTS | {"code": ["a", None, "b", "c"]}))
+    with caplog.at_level(logging.WARNING, "phenosql"):
+        session.sql("SELECT * FROM event_counts(e)")
+    assert "skipped 1 row" in caplog.text
+
+
+def test_ctrl_c_from_another_thread_stops_a_query_and_keeps_the_session():
+    session = phenosql.connect()
+    # The timer could not fire if the query held the GIL.
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        session.sql(ENDLESS)
+    assert one(session, "SELECT 1") == 1
+    time.sleep(2)
+    before = time.process_time()
+    time.sleep(0.5)
+    assert time.process_time() - before < 0.2
+
+
+def test_a_notebook_gets_drawings_in_which_codes_stay_text():
+    session = phenosql.connect()
+    session.register("e", pa.table(EVENTS | {"code": ["<b>Na&K</b>", "b", "c", "d"]}))
+    page = session.sql("SELECT * FROM temporal_graph(e, 30, 90) WHERE patient_id = 1")._repr_html_()
+    assert "<svg" in page and "Na&" in page and "<b>Na" not in page and "<html" not in page
+
+
+def test_the_command_and_a_session_run_the_main_study_alike(tmp_path, monkeypatch):
+    (tmp_path / "datasets").symlink_to(ROOT / "datasets")
+    monkeypatch.chdir(tmp_path)
+    command, study = Path(sys.executable).with_name("phenosql"), ROOT / "sql/heart_failure.sql"
+    printed = subprocess.check_output([command, "run", study, "--format", "json"], text=True)
+    assert {row["method"] for row in json.loads(printed.splitlines()[1])} == {"signatures", "counts", "edges"}
+    scores = pl.read_parquet("out/heart_failure_scores.parquet")
+    session = phenosql.connect()
+    session.sql(study.read_text())
+    assert session.sql("SELECT * FROM scores ORDER BY method, patient_id").to_polars().equals(scores)
+    assert subprocess.run([command, "-c", "SELEC"], capture_output=True).returncode == 2
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    (tmp_path / "datasets").symlink_to(ROOT / "datasets")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec((ROOT / "docs/python.md").read_text().split("```python")[1].split("```")[0], names)
+    assert len(names["mixes"]) > 0
