@@ -1,5 +1,6 @@
--- Heart-failure onset in real records, by all nine methods: the NAFLD cohort of Allen et al., Hepatology 67:1726
--- (2018), from R's survival package. The folder holds its tables nafld1 and nafld3 as .csv.gz:
+-- Heart-failure onset in real records, by all nine methods.
+-- The NAFLD cohort is from Allen et al., Hepatology 67:1726 (2018), through R's survival package.
+-- The folder holds its tables nafld1 and nafld3 as .csv.gz:
 --   phenosql run sql/nafld.sql --set nafld=FOLDER
 
 CREATE TABLE events AS SELECT id AS patient_id, days AS time, event AS code FROM '$nafld/nafld3.csv.gz';

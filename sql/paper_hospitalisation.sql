@@ -1,5 +1,5 @@
--- The paper's second study, and its Table 1: hospitalisation within a year of a heart-failure diagnosis, in patients
--- who already had COPD, from the 360 days before the diagnosis.
+-- The paper's second study, and its Table 1: hospitalisation within a year of a heart-failure diagnosis.
+-- The patients already had COPD, and are judged by the 360 days before the diagnosis.
 -- From the repository's root: phenosql run sql/paper_hospitalisation.sql
 -- The data is synthetic.
 

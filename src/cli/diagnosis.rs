@@ -1,5 +1,7 @@
 //! Finds the place in a statement that an error is about, and the name that may have been meant.
 
+use std::collections::HashSet;
+
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 use datafusion::prelude::SessionContext;
@@ -68,7 +70,8 @@ fn missing_column(error: &DataFusionError) -> Option<(String, Vec<String>)> {
     // If the name is there, it is its table that is wrong.
     let qualifies = valid_fields.iter().any(|own| own.name == field.name);
     let spell = |own: &datafusion::common::Column| if qualifies { own.flat_name() } else { own.name.clone() };
-    Some((spell(field), valid_fields.iter().map(spell).collect()))
+    let mut seen = HashSet::new();
+    Some((spell(field), valid_fields.iter().map(spell).filter(|own| seen.insert(own.clone())).collect()))
 }
 
 fn pointing(fault: Fault, statement: &Statement, place: Option<Span>) -> Fault {

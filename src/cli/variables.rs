@@ -10,8 +10,8 @@ pub enum Variable {
     /// A number or a boolean if it is spelled as one, and otherwise text.
     Spelled(String),
     Text(String),
-    /// A type's name, and text to be cast to it.
-    Typed(&'static str, String),
+    /// An Arrow type's name, and text to be cast to it.
+    Typed(String, String),
     List(Vec<Self>),
     Null,
 }
@@ -22,10 +22,14 @@ impl Variable {
         match self {
             Self::Spelled(value) => vec![literal(value)],
             Self::Text(value) => vec![text(value)],
-            Self::Typed(name, value) => {
-                let [cast, to, name] = ["CAST", "AS", name].map(Token::make_keyword);
-                vec![cast, Token::LParen, text(value), to, name, Token::RParen]
-            }
+            Self::Typed(name, value) => vec![
+                Token::make_word("arrow_cast", None),
+                Token::LParen,
+                text(value),
+                Token::Comma,
+                text(name),
+                Token::RParen,
+            ],
             Self::List(items) => {
                 let items = items.iter().map(|item| item.tokens(false)).collect::<Vec<_>>().join(&Token::Comma);
                 let (open, close) =

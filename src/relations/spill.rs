@@ -50,11 +50,13 @@ impl Spill {
     }
 }
 
+type Key = Box<[u8]>;
+
 pub struct Merge<'a> {
     /// Each with the ranks of its codes.
     runs: Vec<(BufReader<Stretch<'a>>, &'a [u32])>,
     /// The next sample of each run that has one: its key, the run, and its number of items.
-    heads: BinaryHeap<Reverse<(Box<[u8]>, usize, usize)>>,
+    heads: BinaryHeap<Reverse<(Key, usize, usize)>>,
 }
 
 impl<'a> Merge<'a> {
@@ -80,7 +82,7 @@ impl<'a> Merge<'a> {
     }
 
     /// The next samples, until they take `bytes`.
-    pub fn next_part<T: Item>(&mut self, bytes: usize) -> Result<(Vec<Box<[u8]>>, Rows<T>)> {
+    pub fn next_part<T: Item>(&mut self, bytes: usize) -> Result<(Vec<Key>, Rows<T>)> {
         let (mut keys, mut rows, mut buffer) = (Vec::new(), Rows::with_capacity(0, bytes / size_of::<T>()), Vec::new());
         while let Some(Reverse((key, run, count))) = self.heads.pop() {
             let (reader, ranks) = &mut self.runs[run];

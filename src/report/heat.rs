@@ -8,7 +8,7 @@ use kuva::plot::{ColorMap, Heatmap};
 use kuva::render::plots::Plot;
 
 use super::chart::{self, literally};
-use super::frame::{Frame, ranked};
+use super::frame::{Frame, Groups, ranked};
 use super::labels::Labels;
 use super::{Drawing, Figure};
 
@@ -17,7 +17,7 @@ const MOST_TRANSITIONS: usize = 10;
 const MOST_GROUPS: usize = 16;
 
 /// Each group's name and rows, if the result has a probability for each group and `keys`.
-fn groups(frame: &Frame, keys: &[&str]) -> Result<Option<Vec<(String, Vec<usize>)>>> {
+fn groups(frame: &Frame, keys: &[&str]) -> Result<Option<Groups>> {
     let columns: Vec<_> = keys.iter().chain(&["cluster_id"]).map(|name| (*name, "")).collect();
     let is_of_groups = columns.iter().all(|(name, _)| frame.has(name)) && frame.has_numbers("probability");
     if !is_of_groups || frame.has("patient_id") || frame.groups(&columns)?.len() < frame.0.num_rows() {

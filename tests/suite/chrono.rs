@@ -181,7 +181,7 @@ fn the_study_beats_copying_the_previous_visit_and_the_recipes_run() {
     };
     let ([f1, brier], [copy_f1, copy_brier]) = (f1_and_brier("calibrated,4,"), f1_and_brier("copy,"));
     assert!(f1 >= copy_f1 + 0.02 && brier < copy_brier, "{study}");
-    assert_eq!(study.lines().count(), 1 + 13 + 1 + 3 * 27);
+    assert_eq!(study.lines().count(), 4 + 13 + 3 * 27 + 4 * 27 + 4 * 8 * 8 - 1);
     assert!((4..=6).contains(&run(&["sql/track_patient.sql", "--set", "patient=7"]).lines().count()));
     assert!(run(&["sql/care_targets.sql", "--set", "today=2017-01-01"]).contains("days_overdue"));
 }

@@ -102,7 +102,7 @@ fn commands() {
 fn tables_fit_and_long_results_are_cut() {
     let db = Db::new();
     let mut terminal = Terminal::open(&db, &[]);
-    let wide = "SELECT value, repeat('字', 99) a, chr(27) || '[2J' b, now() c, value / 7.0 d, -value e, 1234567890123 f FROM range(100000);";
+    let wide = "SELECT value, repeat('字', 99) a, chr(27) || '[2J' b, now() c, value / 7.0 d, -value e, 1234567890123 f FROM range(100000) ORDER BY 1;";
     let table = terminal.enter(wide);
     assert!(table.lines().all(|line| console::measure_text_width(line) <= 72), "{table}");
     assert!(table.contains("100,000 rows (40 shown), 7 columns") && table.contains("│ 1234567890123 │"), "{table}");

@@ -12,8 +12,7 @@ use tempfile::TempDir;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_phenosql-cluster");
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
-const VARIABLES: [(&str, &str); 2] =
-    [("events", concat!(env!("CARGO_MANIFEST_DIR"), "/../../datasets/events.parquet")), ("today", "2018-06-01")];
+const VARIABLES: [(&str, &str); 1] = [("today", "2018-06-01")];
 
 struct Cluster {
     /// The scheduler, then the executors.
@@ -61,11 +60,19 @@ impl Cluster {
         wait_until(role[0], || TcpStream::connect(address).is_ok());
     }
 
-    /// With the repository's data, and `out/` as the folder `side`.
+    /// Gives jobs the repository's patients, or one in so many.
+    fn with_patients(self, one_in: usize) -> Self {
+        self.alone(&format!("COPY (SELECT * FROM '{ROOT}/datasets/events.parquet' WHERE patient_id % {one_in} = 0) TO 'datasets/events.parquet'"));
+        self
+    }
+
+    /// With `out/` as the folder `side`.
     fn placed(&self, sql: &str, side: &str) -> String {
         let here = self.folder.path().display();
-        let sql =
-            sql.replace("'datasets/", &format!("'{ROOT}/datasets/")).replace("'out/", &format!("'{here}/{side}/"));
+        let sql = sql
+            .replace("$events", "'datasets/events.parquet'")
+            .replace("'datasets/", &format!("'{here}/datasets/"))
+            .replace("'out/", &format!("'{here}/{side}/"));
         sql.replace("{tmp}", &here.to_string())
     }
 
@@ -128,8 +135,10 @@ impl Cluster {
     }
 
     fn assert_same(&self, file: &str, condition: &str) {
-        let rows = |side| self.alone(&format!("SELECT * FROM '{{tmp}}/{side}/{file}' WHERE {condition} ORDER BY ALL"));
-        let (one, many) = (rows("one"), rows("many"));
+        let rows = |side| self.alone(&format!("SELECT * FROM '{{tmp}}/{side}/{file}' WHERE {condition}"));
+        let (mut one, mut many) = (rows("one"), rows("many"));
+        one.sort();
+        many.sort();
         assert!(!one.is_empty() && one.len() == many.len(), "{file}: {} rows against {}", one.len(), many.len());
         assert_eq!(one.iter().zip(&many).find(|(a, b)| a != b), None, "{file}");
     }
@@ -150,7 +159,7 @@ fn job(name: &str) -> String {
 
 #[test]
 fn the_heart_failure_study_has_one_machines_scores_and_nearly_its_signatures() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::start().with_patients(1);
     cluster.both(&(job("heart_failure.sql") + "COPY signatures TO 'out/signatures.parquet'"));
     cluster.assert_same("heart_failure_scores.parquet", "method <> 'signatures'");
     let fact = |side: &str, key: &str| {
@@ -167,7 +176,7 @@ fn the_heart_failure_study_has_one_machines_scores_and_nearly_its_signatures() {
 
 #[test]
 fn the_nightly_job_has_one_machines_scores_and_outlives_an_executor() {
-    let mut cluster = Cluster::start();
+    let mut cluster = Cluster::start().with_patients(10);
     cluster.both(&job("train.sql"));
     cluster.both(&job("nightly.sql"));
     let check = |cluster: &Cluster| {
@@ -202,7 +211,7 @@ fn queries_of_many_shapes_agree_with_one_machine() {
          COPY (SELECT * FROM chrono_fit('{tmp}/e.parquet', 2, max_codes => 5)) TO '{tmp}/chrono.parquet'");
     let views = "CREATE VIEW e AS SELECT * FROM '{tmp}/e.parquet'; CREATE TABLE few AS VALUES (3), (7);";
     for query in [
-        "SELECT count(*) FROM temporal_graph(e, INTERVAL '30 days', NULL)",
+        "SELECT count(*) FROM temporal_graph(e, INTERVAL '30 days', 90, ties => 'both')",
         "SELECT * FROM temporal_graph('{tmp}/e.csv', 30, 90) WHERE patient_id = 7 ORDER BY source, target",
         "SELECT * FROM event_counts((SELECT * FROM e WHERE false))",
         "SELECT a.patient_id, b.patient_id FROM event_counts(e) a JOIN few ON a.patient_id = column1 JOIN event_counts(e) b USING (feature) ORDER BY 1, 2",

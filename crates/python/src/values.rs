@@ -1,19 +1,16 @@
 //! Python's values as `$name`.
 
 use phenosql::cli::notebook::Variable;
-use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
 /// From the pair of a kind and a value that `_values.py` makes.
 pub fn variable(pair: &Bound<PyAny>) -> PyResult<Variable> {
     let (kind, value): (String, Bound<PyAny>) = pair.extract()?;
-    let types = ["DOUBLE", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "INTERVAL"];
     Ok(match kind.as_str() {
         "null" => Variable::Null,
         "spelled" => Variable::Spelled(value.extract()?),
         "text" => Variable::Text(value.extract()?),
         "list" => Variable::List(value.try_iter()?.map(|item| variable(&item?)).collect::<PyResult<_>>()?),
-        _ if let Some(name) = types.into_iter().find(|name| *name == kind) => Variable::Typed(name, value.extract()?),
-        _ => return Err(PyTypeError::new_err(kind)),
+        _ => Variable::Typed(kind, value.extract()?),
     })
 }

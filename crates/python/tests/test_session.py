@@ -60,7 +60,7 @@ def test_results_convert_without_loss():
     rows = [{"id": 9007199254740993, "code": "042"}, {"id": None, "code": None}]
     assert result.to_arrow().to_pylist() == result.to_polars().to_dicts() == pa.table(result).to_pylist() == rows
     assert int(result.to_pandas()["id"][0]) == 9007199254740993
-    assert duckdb.sql("SELECT count(*) FROM result").fetchone() == (len(result),) == (2,)
+    assert duckdb.sql("SELECT count(*) FROM result").fetchall() == [(len(result),)] == [(2,)]
     assert "9007199254740993" in repr(result)
 
     events = session.sql("SELECT * FROM simulate_ehr(500)")
@@ -76,10 +76,17 @@ def test_parameters_keep_their_types_and_never_become_sql(tmp_path):
     for value in ["42", "'; DROP TABLE t; --", "$query", -7, 0.1, 2.0, 1e-9, True, None, DAY, moment, ["a", "1"]]:
         found = one(session, "SELECT $query", query=value)
         assert found == value and isinstance(found, type(value))
-    assert one(session, "SELECT $t", t=moment.replace(tzinfo=datetime.timezone(datetime.timedelta(hours=1)))) == moment.replace(hour=2, tzinfo=datetime.timezone.utc)
+    assert one(
+        session, "SELECT $t", t=moment.replace(tzinfo=datetime.timezone(datetime.timedelta(hours=1)))
+    ) == moment.replace(hour=2, tzinfo=datetime.timezone.utc)
     assert one(session, "SELECT $t + $gap", t=moment, gap=datetime.timedelta(-1.5)) == moment - datetime.timedelta(1.5)
     assert one(session, "SELECT count(*) FROM range(9) WHERE value IN $ids", ids=np.array([1, 2, 30])) == 2
-    assert one(session, "COPY (SELECT 5 AS a) TO '$f/a.parquet'; SELECT a FROM $p", f=tmp_path, p=tmp_path / "a.parquet") == 5
+    assert (
+        one(session, "COPY (SELECT 5 AS a) TO '$f/a.parquet'; SELECT a FROM $p", f=tmp_path, p=tmp_path / "a.parquet")
+        == 5
+    )
+    session.register("e", pa.table(EVENTS))
+    assert one(session, "SELECT count(*) FROM temporal_graph(e, $r, $d)", r=30.0, d=datetime.timedelta(200)) == 6
     for odd in [b"bytes", {"a": 1}, 2**70, pd.DataFrame(EVENTS), np.datetime64("2020-01-01", "ns")]:
         with pytest.raises(TypeError, match="a parameter cannot be"):
             session.sql("SELECT $odd", odd=odd)
@@ -123,22 +130,25 @@ def test_a_notebook_gets_drawings_in_which_codes_stay_text():
     assert "<svg" in page and "Na&" in page and "<b>Na" not in page and "<html" not in page
 
 
-def test_the_command_and_a_session_run_the_main_study_alike(tmp_path, monkeypatch):
-    (tmp_path / "datasets").symlink_to(ROOT / "datasets")
+@pytest.fixture
+def some_patients(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    command, study = Path(sys.executable).with_name("phenosql"), ROOT / "sql/heart_failure.sql"
-    printed = subprocess.check_output([command, "run", study, "--format", "json"], text=True)
+    events = ROOT / "datasets/events.parquet"
+    phenosql.connect().sql("COPY (FROM $all WHERE patient_id < 2000) TO 'datasets/events.parquet'", all=events)
+
+
+def test_the_command_and_a_session_run_the_main_study_alike(some_patients):
+    command, study = [sys.executable, "-m", "phenosql"], ROOT / "sql/heart_failure.sql"
+    printed = subprocess.check_output([*command, "run", study, "--format", "json"], text=True)
     assert {row["method"] for row in json.loads(printed.splitlines()[1])} == {"signatures", "counts", "edges"}
     scores = pl.read_parquet("out/heart_failure_scores.parquet")
     session = phenosql.connect()
     session.sql(study.read_text())
     assert session.sql("SELECT * FROM scores ORDER BY method, patient_id").to_polars().equals(scores)
-    assert subprocess.run([command, "-c", "SELEC"], capture_output=True).returncode == 2
+    assert subprocess.run([*command, "-c", "SELEC"], capture_output=True).returncode == 2
 
 
-def test_the_manuals_example_runs(tmp_path, monkeypatch):
-    (tmp_path / "datasets").symlink_to(ROOT / "datasets")
-    monkeypatch.chdir(tmp_path)
+def test_the_manuals_example_runs(some_patients):
     names = {}
     exec((ROOT / "docs/python.md").read_text().split("```python")[1].split("```")[0], names)
     assert len(names["mixes"]) > 0

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 
 
 def constant(value: object) -> tuple[str, object]:
-    """A kind that the native part knows, and the value's text or items."""
+    """A kind that the native part knows or an Arrow type, and the value's text or items."""
     if _is_missing(value):
         return "null", None
     match value:
@@ -21,20 +21,26 @@ def constant(value: object) -> tuple[str, object]:
         case float() if math.isfinite(value) and value.as_integer_ratio()[1] > 1 and "e" not in repr(float(value)):
             return "spelled", repr(float(value))
         case float():
-            return "DOUBLE", repr(float(value))
+            return "Float64", repr(float(value))
         case datetime.datetime():
-            return "TIMESTAMP" if value.tzinfo is None else "TIMESTAMPTZ", value.isoformat()
+            zone = "None" if value.tzinfo is None else 'Some("UTC")'
+            return f"Timestamp(Microsecond, {zone})", value.isoformat()
         case datetime.date():
-            return "DATE", value.isoformat()
+            return "Date32", value.isoformat()
         case datetime.timedelta():
-            return "INTERVAL", f"{value.days} days {value.seconds} seconds {value.microseconds} microseconds"
+            return (
+                "Interval(MonthDayNano)",
+                f"{value.days} days {value.seconds} seconds {value.microseconds} microseconds",
+            )
         case _ if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
             # A NumPy time can give its item as a bare count of nanoseconds.
             if "time" not in type(value).__name__ or not isinstance(value.item(), int):
                 return constant(value.item())
         case Iterable() if not isinstance(value, bytes | Mapping) and not hasattr(value, "columns"):
             return "list", [constant(item) for item in value]
-    raise TypeError(f"a parameter cannot be this {type(value).__name__}; pass text, a number, a date or a list, or register a table")
+    raise TypeError(
+        f"a parameter cannot be this {type(value).__name__}; pass text, a number, a date or a list, or register a table"
+    )
 
 
 def _is_missing(value: object) -> bool:
