@@ -93,8 +93,8 @@ def time_shape(folder: Path, shape: tuple[int, int, int, str], interfaces: bool)
     return times
 
 
-def report(folder: Path, meds: Path | None) -> None:
-    shapes = dict(SHAPES)
+def report(folder: Path, chosen: list[str], meds: Path | None) -> None:
+    shapes = {name: SHAPES[name] for name in chosen}
     if meds:
         events = "SELECT patient_id, time, code FROM read_meds('{}')".format(str(meds).replace("'", "''"))
         shapes["MIMIC-IV demo"] = (100, 1500, 20, events)

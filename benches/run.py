@@ -30,6 +30,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=[*names, "scale", "breadth"], default=[*names, "scale", "breadth"])
     parser.add_argument("--spmf", type=Path, help="SPMF's jar, which is not on PyPI, to add it as a peer")
     parser.add_argument("--meds", type=Path, help="the MIMIC-IV demo as MEDS, to add its dense patients")
+    parser.add_argument("--shapes", nargs="+", choices=list(breadth.SHAPES), default=list(breadth.SHAPES))
     options = parser.parse_args()
     spmf = options.spmf and options.spmf.resolve()
     chosen = [name for name in names if name in options.only]
@@ -42,7 +43,7 @@ def main() -> None:
         if "scale" in options.only:
             scale.report(Path(name))
         if "breadth" in options.only:
-            breadth.report(Path(name), options.meds and options.meds.resolve())
+            breadth.report(Path(name), options.shapes, options.meds and options.meds.resolve())
 
 
 if __name__ == "__main__":

@@ -119,7 +119,7 @@ async fn execute(context: &SessionContext, statement: Statement, style: Style, k
     if let Some(rewriter) = context.copied_config().get_extension::<Rewriter>() {
         plan = rewriter.0(context.clone(), plan).await?;
     }
-    let frame = context.execute_logical_plan(plan.clone()).await?;
+    let frame = super::replacing::execute(context, plan.clone()).await?;
     match plan {
         LogicalPlan::Copy(_) | LogicalPlan::Dml(_) => {
             let batches = frame.collect().await?;

@@ -11,6 +11,7 @@ mod output;
 mod record;
 mod rehearse;
 mod repl;
+mod replacing;
 mod script;
 mod shell;
 mod shorthand;

@@ -32,7 +32,7 @@ pub async fn run(context: &SessionContext, text: &str, variables: &Variables) ->
 }
 
 async fn answer(context: &SessionContext, statement: &Statement) -> Result<Answer> {
-    let frame = context.execute_logical_plan(statement.clone().plan(&context.state()).await?).await?;
+    let frame = super::replacing::execute(context, statement.clone().plan(&context.state()).await?).await?;
     let stream = frame.execute_stream().await?;
     let (schema, batches) = (stream.schema(), datafusion::physical_plan::common::collect(stream).await?);
     let schema = batches.first().map_or(schema, RecordBatch::schema);

@@ -30,6 +30,10 @@ impl Variable {
                 text(name),
                 Token::RParen,
             ],
+            Self::List(items) if items.is_empty() && follows_in => {
+                let nothing = ["SELECT", "NULL", "WHERE", "false"].map(Token::make_keyword);
+                [&[Token::LParen], &nothing[..], &[Token::RParen]].concat()
+            }
             Self::List(items) => {
                 let items = items.iter().map(|item| item.tokens(false)).collect::<Vec<_>>().join(&Token::Comma);
                 let (open, close) =

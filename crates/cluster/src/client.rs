@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{exec_err, not_impl_err};
+use datafusion::common::{DFSchema, exec_err, not_impl_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{CreateMemoryTable, DdlStatement, LogicalPlan, Statement};
 use datafusion::prelude::SessionContext;
@@ -76,7 +76,8 @@ impl Client {
     /// Gives a statement that finds the table there, and so does nothing.
     fn create(&self, mut table: CreateMemoryTable) -> Result<LogicalPlan> {
         if table.or_replace || !self.context.table_exist(table.name.clone())? {
-            let stored = self.store(self.without_calls(&table.input)?, 1)?;
+            let plan = self.without_calls(&table.input)?;
+            let stored = self.store(&Arc::clone(plan.schema()), vec![plan], 1)?;
             self.context.deregister_table(table.name.clone())?;
             self.context.register_table(table.name.clone(), stored.table(None)?)?;
             (table.if_not_exists, table.or_replace) = (true, false);
@@ -84,14 +85,18 @@ impl Client {
         Ok(LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)))
     }
 
-    /// Has Ballista run a plan without calls, and keeps its rows.
-    pub fn store(&self, plan: LogicalPlan, parts: usize) -> Result<Stored> {
-        let mut stored = Stored::create(&self.cluster.folder, plan.schema())?;
-        stored.add(&self.wait(self.value(remote::query(&self.cluster, stored.writer(plan, parts)?)?))?);
+    /// Has Ballista run plans without calls, all at once, and keeps their rows together as `columns`.
+    pub fn store(&self, columns: &DFSchema, plans: Vec<LogicalPlan>, parts: usize) -> Result<Stored> {
+        let mut stored = Stored::create(&self.cluster.folder, columns)?;
+        let queries = plans
+            .into_iter()
+            .map(async |plan| self.value(remote::query(&self.cluster, stored.writer(plan, parts)?)?).await);
+        let files = self.wait(try_join_all(queries))?;
+        stored.add(&files.concat());
         Ok(stored)
     }
 
-    /// The same, in this process.
+    /// Keeps the rows of a plan that this process runs.
     pub fn store_here(&self, plan: LogicalPlan) -> Result<Stored> {
         let mut stored = Stored::create(&self.cluster.folder, plan.schema())?;
         stored.add(&self.wait(self.value(stored.writer(plan, 1)?))?);
@@ -114,7 +119,7 @@ impl Client {
     pub fn perform_quietly(&self, plans: Vec<LogicalPlan>) -> Result<(Stored, Vec<Vec<String>>)> {
         let mut stored = Stored::create(&self.cluster.folder, plans[0].schema())?;
         let tasks = plans.into_iter().map(async |plan| {
-            let query = remote::query(&self.cluster, task::running(&stored.writer(plan, 1)?)?)?;
+            let query = remote::query(&self.cluster, task::running(stored.writer(plan, 1)?)?)?;
             task::outcome(&self.value(query).await?)
         });
         let (notices, files): (_, Vec<_>) = self.wait(try_join_all(tasks))?.into_iter().unzip();

@@ -1,9 +1,10 @@
-//! Puts calls of phenosql's table functions into the bytes of a task's plan.
+//! Plans as bytes, with their calls of phenosql's table functions.
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{TableReference, internal_err, not_impl_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
@@ -65,6 +66,30 @@ impl LogicalExtensionCodec for Calls {
     ) -> Result<Arc<dyn TableProvider>> {
         not_impl_err!("table {name} cannot be sent to a cluster")
     }
+}
+
+/// For encoding alone. A column's table travels as text, so `e.parquet` arrives as a schema and a table. Whatever
+/// defines that name must then arrive the same way.
+pub fn sendable(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let respell = |name: &mut TableReference| *name = TableReference::parse_str_normalized(&name.to_string(), true);
+    let in_aliases = |expr: Expr| {
+        expr.transform_up(|mut expr| {
+            if let Expr::Alias(alias) = &mut expr {
+                alias.relation.iter_mut().for_each(respell);
+            }
+            Ok(Transformed::yes(expr))
+        })
+    };
+    plan.transform_up_with_subqueries(|mut node| {
+        match &mut node {
+            LogicalPlan::TableScan(scan) => respell(&mut scan.table_name),
+            LogicalPlan::SubqueryAlias(own) => respell(&mut own.alias),
+            LogicalPlan::Extension(_) => {}
+            _ => node = node.map_expressions(in_aliases)?.data,
+        }
+        Ok(Transformed::yes(node))
+    })
+    .data()
 }
 
 pub fn garbled(error: serde_json::Error) -> DataFusionError {

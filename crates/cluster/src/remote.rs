@@ -21,13 +21,14 @@ use datafusion_proto::protobuf::LogicalPlanNode;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::client::Cluster;
+use crate::codec::sendable;
 
 /// A local plan with the rows of `plan`, which has no call of a table function.
 pub fn query(cluster: &Cluster, plan: LogicalPlan) -> Result<LogicalPlan> {
     // Two columns of a result may share a name.
     let (columns, numbered) = (plan.schema().columns(), |at| format!("column_{at}"));
     let sent = columns.iter().enumerate().map(|(at, own)| Expr::Column(own.clone()).alias(numbered(at)));
-    let plan = LogicalPlanBuilder::new(plan).project(sent)?.build()?;
+    let plan = sendable(LogicalPlanBuilder::new(plan).project(sent)?.build()?)?;
     let fields = plan.schema().fields().iter().map(|own| Field::new(own.name(), own.data_type().clone(), true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let rows = Arc::new(Rows { cluster: cluster.clone(), plan, schema: Arc::clone(&schema) });

@@ -52,6 +52,13 @@ impl Client {
                     return Ok(Transformed::no(node));
                 }
                 Some(call) => self.perform(self.tasks(call, &node)?)?,
+                None if is_beyond_ballista(&node) => self
+                    .perform(vec![node.map_children(|input| self.settle(input, false).map(Transformed::yes))?.data])?,
+                // Ballista 55 can lose a branch of a union, or wait for it for ever.
+                None if matches!(node, LogicalPlan::Union(_)) => {
+                    let branches = node.inputs().into_iter().map(|own| self.settle(own.clone(), false));
+                    self.store(node.schema(), branches.collect::<Result<_>>()?, 1)?
+                }
                 None if is_only_here(&node) => self.store_here(node)?,
                 None => return Ok(Transformed::no(node)),
             };
@@ -78,7 +85,7 @@ impl Client {
     pub fn divide(&self, plan: &LogicalPlan) -> Result<Vec<LogicalPlan>> {
         let parts = self.cluster.parts;
         if !is_divisible(plan) {
-            let stored = self.store(self.settle(plan.clone(), false)?, parts)?;
+            let stored = self.store(plan.schema(), vec![self.settle(plan.clone(), false)?], parts)?;
             return (0..parts).map(|part| stored.plan(Some(part))).collect();
         }
         let divided = |input: &LogicalPlan| match input.schema().has_column_with_unqualified_name("patient_id") {
@@ -129,6 +136,16 @@ fn is_only_here(plan: &LogicalPlan) -> bool {
         LogicalPlan::EmptyRelation(own) => !own.schema.fields().is_empty(),
         _ => provider(plan).is_some_and(|own| !is_shared(own.as_ref())),
     }
+}
+
+/// Its stages would lose a window's `FILTER` or `IGNORE NULLS` without a word.
+fn is_beyond_ballista(plan: &LogicalPlan) -> bool {
+    let is_qualified = |expr: &Expr| {
+        Ok(
+            matches!(expr, Expr::WindowFunction(own) if own.params.filter.is_some() || own.params.null_treatment.is_some()),
+        )
+    };
+    matches!(plan, LogicalPlan::Window(own) if own.window_expr.iter().any(|expr| expr.exists(is_qualified).unwrap_or(true)))
 }
 
 pub fn is_shared(table: &dyn TableProvider) -> bool {

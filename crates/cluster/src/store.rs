@@ -5,9 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, IntervalUnit, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
-use datafusion::common::{DFSchema, exec_datafusion_err};
+use datafusion::common::{DFSchema, exec_datafusion_err, not_impl_err};
 use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::{ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl};
 use datafusion::datasource::provider_as_source;
@@ -36,8 +36,22 @@ pub struct Stored {
 
 impl Stored {
     pub fn create(parent: &Path, columns: &DFSchema) -> Result<Self> {
-        let mut fields: Vec<_> =
-            columns.fields().iter().map(|own| Field::new(own.name(), own.data_type().clone(), true)).collect();
+        let mut fields = Vec::<Field>::new();
+        for (at, own) in columns.fields().iter().enumerate() {
+            if *own.data_type() == DataType::Interval(IntervalUnit::MonthDayNano) {
+                return not_impl_err!(
+                    "{} is an INTERVAL, which a cluster cannot keep in Parquet; make it a number of days",
+                    own.name()
+                );
+            }
+            // Two tables of a join may each have one.
+            let is_taken = fields.iter().any(|field| field.name() == own.name());
+            fields.push(Field::new(
+                if is_taken { format!("{}:{at}", own.name()) } else { own.name().clone() },
+                own.data_type().clone(),
+                true,
+            ));
+        }
         // Parquet cannot count rows without a column.
         fields.extend(fields.is_empty().then(|| Field::new("row", DataType::Boolean, true)));
         let (folder, schema) = (private_folder(parent)?.keep(), Arc::new(Schema::new(fields)));
@@ -78,8 +92,11 @@ impl Stored {
     /// Its rows, or one part's, under the names that the relation had.
     pub fn plan(&self, part: Option<usize>) -> Result<LogicalPlan> {
         let scan = LogicalPlanBuilder::scan("stored", provider_as_source(self.table(part)?), None)?;
-        let named =
-            self.columns.iter().map(|(table, own)| ident(own.name()).alias_qualified(table.cloned(), own.name()));
+        let named = self
+            .columns
+            .iter()
+            .zip(self.schema.fields())
+            .map(|((table, own), kept)| ident(kept.name()).alias_qualified(table.cloned(), own.name()));
         scan.project(named)?.build()
     }
 

@@ -16,7 +16,7 @@ use datafusion_proto::bytes::{
 };
 use phenosql::cli::{Fault, STACK_BYTES, Status};
 
-use crate::codec::{Calls, garbled};
+use crate::codec::{Calls, garbled, sendable};
 use crate::{services, writers};
 
 /// Notices, and then the plan's one value or else an exit code and its cause. A fault comes back as a value, since
@@ -24,8 +24,8 @@ use crate::{services, writers};
 type Outcome = (Vec<String>, Result<String, (u8, String)>);
 
 /// The query that has an executor run `plan`.
-pub fn running(plan: &LogicalPlan) -> Result<LogicalPlan> {
-    let bytes = logical_plan_to_bytes_with_extension_codec(plan, &Calls)?.to_vec();
+pub fn running(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let bytes = logical_plan_to_bytes_with_extension_codec(&sendable(plan)?, &Calls)?.to_vec();
     let call = function(Arc::default()).call(vec![lit(bytes)]);
     LogicalPlanBuilder::empty(true).project([call.alias("outcome")])?.build()
 }

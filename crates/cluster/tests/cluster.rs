@@ -221,6 +221,12 @@ fn queries_of_many_shapes_agree_with_one_machine() {
         "SELECT count(*) FROM observation_window(e, (SELECT column1 AS patient_id, DATE '2018-01-01' AS index_time FROM few), 900)",
         "SELECT * FROM chrono_predict(e, '{tmp}/chrono.parquet', 30) ORDER BY patient_id, code",
         "SELECT count(*), round(sum(weight), 6) FROM signature_embed(temporal_graph(e, 30, 90), 3, 0.1)",
+        "SELECT count(*) FILTER (WHERE patient_id % 2 = 0) OVER (ORDER BY patient_id) FROM (SELECT DISTINCT patient_id FROM e) ORDER BY 1",
+        "SELECT a.patient_id, lag(b.patient_id) IGNORE NULLS OVER (ORDER BY a.patient_id), 1 FROM (SELECT DISTINCT patient_id FROM e) a
+         LEFT JOIN (SELECT column1 AS patient_id FROM few) b ON a.patient_id = b.patient_id ORDER BY 1",
+        "SELECT \"T.x\".code, max(time) FROM e AS \"T.x\" WHERE patient_id = 7 GROUP BY 1 ORDER BY 1",
+        "SELECT code FROM e WHERE patient_id = 7 GROUP BY 1 UNION ALL SELECT min(code) FROM e UNION ALL SELECT 'a' ORDER BY 1",
+        "SELECT count(*) FROM (SELECT 1 FROM e UNION ALL SELECT max(patient_id) FROM e)",
         "SELECT roc_auc(patient_id % 2 = 0, weight) FROM event_counts(e)",
         "SELECT count(*) FROM (SELECT DISTINCT patient_id, unnest(codes) FROM (SELECT patient_id, array_agg(code) AS codes FROM e GROUP BY 1))",
         "CREATE TABLE t AS SELECT * FROM e; CREATE OR REPLACE TABLE t AS SELECT code FROM t WHERE patient_id < 9; SELECT count(*) FROM t",
@@ -228,6 +234,9 @@ fn queries_of_many_shapes_agree_with_one_machine() {
         let sql = format!("{views} {query}");
         assert_eq!(cluster.submit(&sql).lines().skip(1).collect::<Vec<_>>(), cluster.alone(&sql), "{query}");
     }
+    // A relative name reads as a schema and a table.
+    let query = "SELECT code, max(time) FROM '{tmp}/e.parquet' WHERE patient_id = 7 GROUP BY 1 UNION ALL SELECT min(feature), NULL FROM event_counts(read_csv('{tmp}/e.csv')) ORDER BY 1, 2";
+    assert_eq!(cluster.submit(&query.replace("{tmp}/", "")).lines().skip(1).collect::<Vec<_>>(), cluster.alone(query));
     let (code, _, message) = cluster.try_submit(&format!(
         "{views} SELECT * FROM signature_transform(temporal_graph(e, 30, 90), '{{tmp}}/chrono.parquet')"
     ));

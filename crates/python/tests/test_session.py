@@ -87,7 +87,12 @@ def test_parameters_keep_their_types_and_never_become_sql(tmp_path):
     )
     session.register("e", pa.table(EVENTS))
     assert one(session, "SELECT count(*) FROM temporal_graph(e, $r, $d)", r=30.0, d=datetime.timedelta(200)) == 6
-    for odd in [b"bytes", {"a": 1}, 2**70, pd.DataFrame(EVENTS), np.datetime64("2020-01-01", "ns")]:
+    assert (
+        one(session, "SELECT count(*) FROM (VALUES ('250.0'), ('250')) WHERE column1 IN $x", x=["250.0", np.nan]) == 1
+    )
+    assert one(session, "SELECT count(*) FROM e WHERE code IN $none", none=[]) == 0
+    assert one(session, "SELECT count(*) FROM e WHERE code NOT IN $none", none=[]) == 4
+    for odd in [["1", 1], b"bytes", {"a": 1}, 2**70, pd.DataFrame(EVENTS), np.datetime64("2020-01-01", "ns")]:
         with pytest.raises(TypeError, match="a parameter cannot be"):
             session.sql("SELECT $odd", odd=odd)
 
@@ -105,6 +110,10 @@ def test_faults_are_exceptions_and_notices_are_logged(caplog):
     with pytest.raises(ValueError, match="memory_limit"):
         phenosql.connect(memory_limit="lots")
     session.register("e", pd.DataFrame(EVENTS | {"code": ["a", None, "b", "c"]}))
+    with pytest.raises(phenosql.Error):
+        session.sql("CREATE OR REPLACE TABLE e AS SELECT 1 / 0")
+    with pytest.raises(TypeError, match="Period"):
+        session.register("e", pd.DataFrame({"time": pd.period_range("2020-01", periods=2, freq="M")}))
     with caplog.at_level(logging.WARNING, "phenosql"):
         session.sql("SELECT * FROM event_counts(e)")
     assert "skipped 1 row" in caplog.text
@@ -134,7 +143,7 @@ def test_a_notebook_gets_drawings_in_which_codes_stay_text():
 def some_patients(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     events = ROOT / "datasets/events.parquet"
-    phenosql.connect().sql("COPY (FROM $all WHERE patient_id < 2000) TO 'datasets/events.parquet'", all=events)
+    phenosql.connect().sql("COPY (SELECT * FROM $all WHERE patient_id < 2000) TO 'datasets/events.parquet'", all=events)
 
 
 def test_the_command_and_a_session_run_the_main_study_alike(some_patients):

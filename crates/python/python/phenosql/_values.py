@@ -37,10 +37,19 @@ def constant(value: object) -> tuple[str, object]:
             if "time" not in type(value).__name__ or not isinstance(value.item(), int):
                 return constant(value.item())
         case Iterable() if not isinstance(value, bytes | Mapping) and not hasattr(value, "columns"):
-            return "list", [constant(item) for item in value]
+            return "list", _items(value)
     raise TypeError(
         f"a parameter cannot be this {type(value).__name__}; pass text, a number, a date or a list, or register a table"
     )
+
+
+def _items(values: Iterable[object]) -> list[tuple[str, object]]:
+    """SQL would compare text with a list that has a number in it as numbers, and take '250.0' for '250.00'."""
+    # NaN is how pandas marks a gap, even among text.
+    items = [("null", None) if own == ("Float64", "nan") else own for own in map(constant, values)]
+    if len({kind == "text" for kind, _ in items if kind != "null"}) > 1:
+        raise TypeError("a parameter cannot be a list that mixes text with other values")
+    return items
 
 
 def _is_missing(value: object) -> bool:
