@@ -10,7 +10,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::datasource::listing::ListingTable;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder};
 use phenosql::portable::{Current, Keyless, Recipe};
 
 use crate::client::Client;
@@ -138,14 +138,21 @@ fn is_only_here(plan: &LogicalPlan) -> bool {
     }
 }
 
-/// Its stages would lose a window's `FILTER` or `IGNORE NULLS` without a word.
+/// Its stages would lose a window's `FILTER` or `IGNORE NULLS`. In a join that it cannot divide by a key, each task would
+/// decide alone which rows have no match, and one with a further condition can panic.
 fn is_beyond_ballista(plan: &LogicalPlan) -> bool {
     let is_qualified = |expr: &Expr| {
         Ok(
             matches!(expr, Expr::WindowFunction(own) if own.params.filter.is_some() || own.params.null_treatment.is_some()),
         )
     };
-    matches!(plan, LogicalPlan::Window(own) if own.window_expr.iter().any(|expr| expr.exists(is_qualified).unwrap_or(true)))
+    match plan {
+        LogicalPlan::Window(own) => own.window_expr.iter().any(|expr| expr.exists(is_qualified).unwrap_or(true)),
+        LogicalPlan::Join(own) => {
+            own.join_type != JoinType::Inner && (own.on.is_empty() || own.filter.is_some() || own.null_aware)
+        }
+        _ => false,
+    }
 }
 
 pub fn is_shared(table: &dyn TableProvider) -> bool {
