@@ -5,6 +5,7 @@ use datafusion::error::Result;
 use datafusion::prelude::SessionContext;
 
 pub use crate::engine::{Function, Keyless, Recipe};
+pub use crate::relations::coverage::FEWEST_TO_REFUSE;
 pub use crate::sources::Current;
 use crate::{engine, functions};
 

@@ -79,7 +79,7 @@ pub fn require_usual_features(
 /// A few samples may well have nothing on record. If a whole population has, the input is empty or does not fit it.
 pub fn require_some_match(job: &Job, relation: &str, bare: usize, samples: usize) -> Result<()> {
     if bare == samples
-        && samples >= 20
+        && samples >= FEWEST_TO_REFUSE
         && job.arguments.optional::<f64>("min_coverage").is_some_and(|ratio| ratio > 0.0)
     {
         fail!(
@@ -88,3 +88,6 @@ pub fn require_some_match(job: &Job, relation: &str, bare: usize, samples: usize
     }
     Ok(())
 }
+
+/// Fewer samples than this may all lack rows, so that one new patient can be scored.
+pub const FEWEST_TO_REFUSE: usize = 20;

@@ -10,10 +10,12 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::datasource::listing::ListingTable;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder};
-use phenosql::portable::{Current, Keyless, Recipe};
+use datafusion::functions_aggregate::expr_fn::count_distinct;
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, col};
+use phenosql::portable::{Current, FEWEST_TO_REFUSE, Keyless, Recipe};
 
 use crate::client::Client;
+use crate::remote;
 
 impl Client {
     pub fn without_calls(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
@@ -69,12 +71,21 @@ impl Client {
 
     fn tasks(&self, call: Recipe, node: &LogicalPlan) -> Result<Vec<LogicalPlan>> {
         match self.cluster.parts {
-            2.. if is_divisible(node) => self.divide(node),
+            2.. if is_divisible(node) && !self.lists_few(&call, node)? => self.divide(node),
             2.. if let Some(tasks) = self.fit_in_parts(&call, node)? => Ok(tasks),
             _ => Ok(vec![
                 call.applied_to(node.inputs().into_iter().map(|own| self.for_one_task(own)).collect::<Result<_>>()?)?,
             ]),
         }
+    }
+
+    /// A prediction refuses an input with nothing for its `patients`, unless they are few. In parts, they could all be few.
+    fn lists_few(&self, call: &Recipe, node: &LogicalPlan) -> Result<bool> {
+        let Some(at) = call.relations.iter().position(|name| name == "patients") else { return Ok(false) };
+        let patients = LogicalPlanBuilder::new(self.settle(node.inputs()[at].clone(), false)?);
+        let count = patients.aggregate([] as [Expr; 0], [count_distinct(col("patient_id"))])?.build()?;
+        let count = self.wait(self.value(remote::query(&self.cluster, count)?))?;
+        Ok(count.parse().is_ok_and(|count: usize| count < FEWEST_TO_REFUSE * self.cluster.parts))
     }
 
     pub fn for_one_task(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {

@@ -183,6 +183,11 @@ fn the_nightly_job_has_one_machines_scores_and_outlives_an_executor() {
         ["scores", "reasons"].map(|name| cluster.assert_same(&format!("{name}_2018-06-01.parquet"), "true"))
     };
     check(&cluster);
+    let (code, _, message) = cluster.try_submit(
+        "SELECT * FROM risk_predict((SELECT * FROM $events WHERE false), 'out/risk.parquet',
+           (SELECT value AS patient_id, DATE '2018-06-01' AS index_time FROM range(25)))",
+    );
+    assert!(code == 3 && message.contains("none of the 25 samples"), "{message}");
 
     let shared = cluster.folder.path().join("shared");
     let running = cluster.submission(&job("nightly.sql")).spawn().unwrap();
