@@ -130,8 +130,9 @@ fn read_training(job: &Job) -> Result<Training> {
         job.notify(&format!("labelled samples with no features: {bare} of {}", labelled.len()));
     }
     let translation = given.codes.translate(&names);
+    let fill = |at: usize, cells: &mut Vec<Feature>| cells.extend(known(row(labelled[at].0), &translation));
     Ok(Training {
-        features: labelled.iter().map(|&(sample, _)| known(row(sample), &translation)).collect::<Rows<_>>(),
+        features: Rows::in_parallel(labelled.len(), given.rows.items().len(), fill),
         labels: labelled.iter().map(|&(_, label)| label).collect(),
         patients: labelled.iter().map(|&(sample, _)| population.samples.patients[sample]).collect(),
         names,

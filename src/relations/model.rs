@@ -14,6 +14,7 @@ use arrow::array::{ArrayRef, AsArray, Float64Array, Int32Array, ListArray, Recor
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, Float64Type};
 use phenosql_kernels::Control;
+use rayon::prelude::*;
 use twox_hash::XxHash64;
 
 use super::columns::{NUMBER, TEXT, convert, field, read_numbers, read_texts, text_field, texts};
@@ -130,7 +131,7 @@ impl Model {
             },
             _ => fail!("the model has repeated rows, or is several models in one table or folder"),
         }
-        model.rows.sort_unstable_by(|a, b| (&a.part, &a.key, &a.text).cmp(&(&b.part, &b.key, &b.text)));
+        model.rows.par_sort_unstable_by(|a, b| (&a.part, &a.key, &a.text).cmp(&(&b.part, &b.key, &b.text)));
         Ok(model)
     }
 

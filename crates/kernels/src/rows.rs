@@ -23,6 +23,11 @@ impl<T> Rows<T> {
         Self { bounds, items: Vec::with_capacity(items) }
     }
 
+    /// Rows with no items.
+    pub fn empty(rows: usize) -> Self {
+        Self { bounds: vec![0; rows + 1], items: Vec::new() }
+    }
+
     /// Row `i` is `items[bounds[i]..bounds[i + 1]]`.
     pub fn from_bounds(bounds: Vec<usize>, items: Vec<T>) -> Self {
         assert!(bounds.first() == Some(&0) && bounds.last() == Some(&items.len()));
@@ -75,11 +80,35 @@ impl<T> Rows<T> {
         self.items.extend_from_slice(&other.items);
     }
 
+    /// `fill` adds a row's items to the end of its argument. There are about `items` in all.
+    pub fn in_parallel(rows: usize, items: usize, fill: impl Fn(usize, &mut Vec<T>) + Sync) -> Self
+    where
+        T: Copy + Send,
+    {
+        const PART_ITEMS: usize = 8192;
+        let step = (PART_ITEMS * rows / items.max(1)).max(1);
+        let part = |&first: &usize| {
+            let mut part = Self::with_capacity(step.min(rows), items.min(2 * PART_ITEMS));
+            for row in first..rows.min(first + step) {
+                fill(row, &mut part.items);
+                part.end_row();
+            }
+            part
+        };
+        let (mut all, firsts) = (Self::with_capacity(rows, items), (0..rows).step_by(step).collect::<Vec<_>>());
+        for wave in firsts.chunks(16 * rayon::current_num_threads()) {
+            wave.par_iter().map(part).collect::<Vec<_>>().iter().for_each(|part| all.append(part));
+        }
+        all
+    }
+
     pub fn select(&self, rows: &[usize]) -> Self
     where
         T: Copy,
     {
-        rows.iter().map(|&row| self[row].iter().copied()).collect()
+        let mut chosen = Self::with_capacity(rows.len(), rows.iter().map(|&row| self[row].len()).sum());
+        rows.iter().for_each(|&row| chosen.push_row(self[row].iter().copied()));
+        chosen
     }
 
     /// Cuts the rows into ranges of about `items` items each.

@@ -1,10 +1,13 @@
 //! Linear models over named features of a history.
 
-use foldhash::{HashMap, HashSet};
+use std::ops::Range;
+
+use foldhash::HashMap;
 
 use crate::classifier::{self, Feature};
-use crate::graph::Graphs;
-use crate::{Control, Result, Rows, Scope, in_waves};
+use crate::graph::{Edge, EdgeMap, Graphs};
+use crate::signature::KeptEdge;
+use crate::{Control, Result, Rows, in_waves};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Term {
@@ -41,28 +44,81 @@ pub struct Fit {
     pub report: classifier::Fit,
 }
 
+/// Samples' terms as numbered columns, to fit on.
+pub struct Table {
+    pub terms: Vec<Term>,
+    pub rows: Rows<Feature>,
+}
+
+impl Table {
+    /// The terms of all of `parts`.
+    pub fn new(samples: usize, parts: &[&Described], control: &dyn Control) -> Result<Self> {
+        let cells = parts.iter().map(|part| part.items().len()).sum();
+        control.reserve(cells * size_of::<Feature>())?;
+        let (mut terms, mut columns, mut rows) = (Vec::new(), HashMap::default(), Rows::with_capacity(samples, cells));
+        for sample in 0..samples {
+            for &(term, value) in parts.iter().flat_map(|part| &part[sample]) {
+                let column = *columns.entry(term).or_insert(terms.len() as u32);
+                terms.extend((column as usize == terms.len()).then_some(term));
+                rows.push(Feature { column, value });
+            }
+            rows.end_row();
+        }
+        Ok(Self { terms, rows })
+    }
+
+    /// Adds the `kept` edges of the graphs at scale `number`, whose codes are below `codes`.
+    pub fn with_edges(
+        mut self,
+        graphs: &Graphs,
+        number: u8,
+        kept: &[KeptEdge],
+        codes: usize,
+        control: &dyn Control,
+    ) -> Result<Self> {
+        let columns = EdgeMap::new(codes, (self.terms.len() as u32..).zip(kept.iter().map(|edge| edge.ends)));
+        self.terms.extend(kept.iter().map(|edge| Term::Edge(number, edge.ends.0, edge.ends.1)));
+        let cells = self.rows.items().len() + kept.iter().map(|edge| edge.samples).sum::<usize>();
+        control.reserve(cells * size_of::<Feature>())?;
+        let make = |samples: &Range<usize>| {
+            let (edges, mut part) = (graphs.edges(samples.clone())?, Rows::default());
+            for (sample, fans) in samples.clone().zip(edges.by_sample(samples.clone())) {
+                columns.for_each(&edges, fans, |column, edge| {
+                    if edge.weight > 0.0 {
+                        part.push(Feature { column, value: edge_value(edge) });
+                    }
+                });
+                part.push_row(self.rows[sample].iter().copied());
+            }
+            Result::<_>::Ok(part)
+        };
+        let mut rows = Rows::with_capacity(graphs.samples(), cells);
+        in_waves(&graphs.chunks(), control, make, |wave| {
+            wave.iter().for_each(|part| rows.append(part));
+            Ok(())
+        })?;
+        Ok(Self { rows, ..self })
+    }
+}
+
+/// Square roots keep a few heavy edges from drowning the rest.
+pub(crate) fn edge_value(edge: Edge) -> f64 {
+    edge.weight.sqrt()
+}
+
 impl Scorer {
-    /// On the terms of all of `parts`. `factor` scales a term, or leaves it to be standardised.
+    /// `factor` scales a term, or leaves it to be standardised.
     pub fn fit(
-        parts: &[&Described],
+        table: &Table,
         labels: &[bool],
         patients: &[u32],
         options: &classifier::Options,
         factor: impl Fn(Term) -> Option<f64>,
         control: &dyn Control,
     ) -> Result<Fit> {
-        let control = &Scope::new(control);
-        let all = || parts.iter().flat_map(|part| part.items());
-        control.reserve(all().count() * size_of::<Feature>())?;
-        let mut terms: Vec<_> = all().map(|&(term, _)| term).collect::<HashSet<_>>().into_iter().collect();
-        terms.sort_unstable();
-        let columns: HashMap<_, _> = terms.iter().copied().zip(0..).collect();
-        let feature = |&(term, value): &(Term, f64)| Feature { column: columns[&term], value };
-        let features =
-            (0..labels.len()).map(|sample| parts.iter().flat_map(move |part| &part[sample]).map(feature)).collect();
-        let factors: Vec<_> = terms.iter().map(|&term| factor(term)).collect();
-        let report = classifier::fit(&features, &factors, labels, patients, options, control)?;
-        let weights = terms.into_iter().zip(report.linear.weights.iter().copied()).collect();
+        let factors: Vec<_> = table.terms.iter().map(|&term| factor(term)).collect();
+        let report = classifier::fit(&table.rows, &factors, labels, patients, options, control)?;
+        let weights = table.terms.iter().copied().zip(report.linear.weights.iter().copied()).collect();
         Ok(Fit { scorer: Self { weights, intercept: report.linear.intercept }, report })
     }
 
@@ -71,24 +127,36 @@ impl Scorer {
         row.iter().filter_map(|&(term, value)| Some((term, value * self.weights.get(&term)?)))
     }
 
-    pub fn score(&self, row: &[(Term, f64)]) -> f64 {
-        self.contributions(row).fold(self.intercept, |score, (_, part)| score + part)
+    /// The weights and ends of the edges at scale `number`.
+    pub(crate) fn edges(&self, number: u8) -> impl Iterator<Item = (f64, (u32, u32))> {
+        self.weights.iter().filter_map(move |(&term, &weight)| match term {
+            Term::Edge(scale, source, target) if scale == number => Some((weight, (source, target))),
+            _ => None,
+        })
     }
 
-    pub fn scores(&self, described: &Described) -> Vec<f64> {
-        described.iter().map(|row| self.score(row)).collect()
-    }
-
-    /// `term` gives an edge's term, if it can have one.
+    /// `translation` gives the graphs' number for each of this scorer's codes. The graphs' codes are below `codes`.
     pub fn score_graphs(
         &self,
         graphs: &Graphs,
-        term: impl Fn(u32, u32) -> Option<Term> + Sync,
+        translation: &[Option<u32>],
+        codes: usize,
         control: &dyn Control,
     ) -> Result<Vec<f64>> {
+        let translate = |(weight, (source, target)): (f64, (u32, u32))| {
+            Some((weight, (translation[source as usize]?, translation[target as usize]?)))
+        };
+        let weights = EdgeMap::new(codes, self.edges(0).filter_map(translate));
+        let make = |samples: &Range<usize>| {
+            let (edges, mut scores) = (graphs.edges(samples.clone())?, vec![self.intercept; samples.len()]);
+            for (score, fans) in scores.iter_mut().zip(edges.by_sample(samples.clone())) {
+                weights.for_each(&edges, fans, |weight, edge| *score += edge_value(edge) * weight);
+            }
+            Result::<_>::Ok(scores)
+        };
         let mut scores = Vec::new();
-        for_each_part(graphs, term, control, |part| {
-            scores.extend(self.scores(part));
+        in_waves(&graphs.chunks(), control, make, |wave| {
+            scores.extend(wave.concat());
             Ok(())
         })?;
         Ok(scores)
@@ -99,37 +167,4 @@ impl Scorer {
         other.weights.iter().for_each(|(&term, weight)| *self.weights.entry(term).or_default() += times * weight);
         self.intercept += times * other.intercept;
     }
-}
-
-/// The edges that `wanted` gives a term to.
-pub fn edge_terms(
-    graphs: &Graphs,
-    wanted: impl Fn(u32, u32) -> Option<Term> + Sync,
-    control: &dyn Control,
-) -> Result<Described> {
-    let mut all = Described::default();
-    for_each_part(graphs, wanted, control, |part| {
-        all.append(part);
-        control.reserve(size_of_val(part.items()))
-    })?;
-    Ok(all)
-}
-
-/// Square roots keep a few heavy edges from drowning the rest.
-fn for_each_part(
-    graphs: &Graphs,
-    wanted: impl Fn(u32, u32) -> Option<Term> + Sync,
-    control: &dyn Control,
-    mut take: impl FnMut(&Described) -> Result<()>,
-) -> Result<()> {
-    let make = |samples: &std::ops::Range<usize>| {
-        let (edges, mut described) = (graphs.edges(samples.clone())?, Described::default());
-        for fans in edges.by_sample(samples.clone()) {
-            let own = fans.iter().flat_map(|fan| edges.of(fan).map(|(target, weight)| (fan.source, target, weight)));
-            described
-                .push_row(own.filter_map(|(source, target, weight)| Some((wanted(source, target)?, weight.sqrt()))));
-        }
-        Ok(described)
-    };
-    in_waves(&graphs.chunks(), control, make, |wave| wave.iter().try_for_each(&mut take))
 }

@@ -8,7 +8,7 @@ use arrow::datatypes::Schema;
 use phenosql_kernels::graph::Event;
 use phenosql_kernels::in_waves;
 use phenosql_kernels::risk::Explainer;
-use phenosql_kernels::terms::Term;
+use phenosql_kernels::terms::{Described, Term};
 
 use super::input::{self, Cut, Cutter, Gaps};
 use super::model::RiskModel;
@@ -57,7 +57,7 @@ fn samples_schema(arguments: &Arguments) -> Result<&Schema> {
 struct Scored {
     /// One for each sample.
     rows: RecordBatch,
-    contributions: Vec<Vec<(Term, f64)>>,
+    contributions: Described,
     /// The share of each one's events that the model knows.
     coverage: Vec<Option<f64>>,
 }
@@ -166,7 +166,7 @@ fn predict(job: &Job) -> Result<()> {
         let scores: Vec<_> = contributions.iter().map(|own| model.fitted.score(own)).collect();
         job.batch(scores.len(), |name| {
             Ok(match name {
-                "n_features" => integers(contributions.iter().map(Vec::len)),
+                "n_features" => integers(contributions.iter().map(<[_]>::len)),
                 "coverage" => optional_numbers(coverage.iter().copied()),
                 other => score_column(other, &scores).unwrap_or_else(|| rows[other].clone()),
             })
@@ -178,8 +178,8 @@ fn explain(job: &Job) -> Result<()> {
     let model = RiskModel::read(job)?;
     score(job, &model, |Scored { rows, contributions, .. }| {
         let mut lines = Vec::new();
-        for (sample, own) in (0..).zip(contributions) {
-            let mut parts: Vec<_> = own.into_iter().map(|(term, part)| (subject(term), part)).collect();
+        for (sample, own) in (0..).zip(contributions.iter()) {
+            let mut parts: Vec<_> = own.iter().map(|&(term, part)| (subject(term), part)).collect();
             parts.sort_by_key(|&(term, _)| term);
             let merged = parts.chunk_by(|a, b| a.0 == b.0).map(|same| (same[0].0, same.iter().map(|own| own.1).sum()));
             lines.push((sample, None, model.fitted.scorer.intercept));

@@ -5,7 +5,6 @@ pub mod model;
 pub mod parts;
 
 use phenosql_kernels::signature::{Projection, Projector};
-use phenosql_kernels::terms::Term;
 
 use super::temporal_graph::read_graphs;
 use crate::engine::{Basis, Function, Job, Kind, Parameter, Result};
@@ -85,13 +84,10 @@ fn transform(job: &Job) -> Result<()> {
 }
 
 fn project(job: &Job, input: &SampleGraphs, model: &SignatureModel) -> Result<Projection> {
-    let scores = model.signatures.guide.as_ref().map(|_| {
-        let in_model = input.codes.translate(&model.codes);
-        let term =
-            |source: u32, target: u32| Some(Term::Edge(0, in_model[source as usize]?, in_model[target as usize]?));
-        model.guide.score_graphs(&input.graphs, term, job)
-    });
-    let projector = Projector::new(&model.signatures, &model.codes.translate(&input.codes), input.codes.len());
+    let (translation, codes) = (model.codes.translate(&input.codes), input.codes.len());
+    let guide = model.signatures.guide.as_ref();
+    let scores = guide.map(|_| model.guide.score_graphs(&input.graphs, &translation, codes, job));
+    let projector = Projector::new(&model.signatures, &translation, codes);
     Ok(projector.project(&input.graphs, scores.transpose()?.as_deref(), job)?)
 }
 

@@ -1,6 +1,9 @@
 //! Platt's scaling: turns a margin into log-odds.
 
-use super::{Linear, log_loss, probability};
+use rayon::prelude::*;
+
+use super::losses::logistic;
+use super::{Linear, probability};
 use crate::statistics::mean_and_spread;
 
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +34,32 @@ impl Calibration {
         Self { slope: slope / spread, offset: offset - slope * mean / spread }
     }
 
+    /// Puts zero at the score that balances the classes, and gives scores a unit spread about it. Neither of the
+    /// hinge's own is stable: its intercept can be undetermined, and its weights grow with the samples that they
+    /// separate. A point is a training score and its weight, which is negative for a negative sample.
+    pub fn standardising(points: &[(f64, f64)]) -> Self {
+        let mut centre = 0.0;
+        for _ in 0..50 {
+            let (mut excess, mut rate) = (0.0, f64::MIN_POSITIVE);
+            for &(score, weight) in points {
+                let error = probability(weight.signum() * (centre - score));
+                (excess, rate) = (excess - weight * error, rate + weight.abs() * error * (1.0 - error));
+            }
+            centre += (excess / rate).clamp(-1.0, 1.0);
+            if excess.abs() < 0.05 * rate {
+                break;
+            }
+        }
+        let spread = points.iter().map(|(score, weight)| weight.abs() * (score - centre).powi(2)).sum::<f64>().sqrt();
+        // A constant's spread is rounding.
+        let slope = if spread > 1e-12 { 1.0 / spread } else { 1.0 };
+        Self { slope, offset: -slope * centre }
+    }
+
+    pub fn after(self, first: Self) -> Self {
+        Self { slope: self.slope * first.slope, offset: self.of(first.offset) }
+    }
+
     pub fn of(&self, score: f64) -> f64 {
         self.slope * score + self.offset
     }
@@ -43,28 +72,32 @@ impl Calibration {
 
 /// The slope and offset of a logistic curve through `(x, target)` points.
 fn newton(points: &[(f64, f64)], base: f64) -> (f64, f64) {
-    let loss = |(slope, offset): (f64, f64)| -> f64 {
-        let term = |&(x, target): &(f64, f64)| log_loss(slope * x + offset, false) - target * (slope * x + offset);
-        points.iter().map(term).sum()
-    };
     let mut line = (0.0, base);
-    let mut lowest = loss(line);
+    let mut sums = derivatives(points, line);
     for _ in 0..100 {
-        let (mut gx, mut g, mut hxx, mut hx, mut h) = (0.0, 0.0, 1e-9, 0.0, 1e-9);
-        for &(x, target) in points {
-            let p = probability(line.0 * x + line.1);
-            let curvature = p * (1.0 - p);
-            (gx, g) = (gx + (p - target) * x, g + p - target);
-            (hxx, hx, h) = (hxx + curvature * x * x, hx + curvature * x, h + curvature);
-        }
+        let [loss, gx, g, hxx, hx, h] = sums;
         let determinant = hxx * h - hx * hx;
         let step = ((h * gx - hx * g) / determinant, (hxx * g - hx * gx) / determinant);
-        if step.0 * gx + step.1 * g <= 1e-12 * lowest {
+        if step.0 * gx + step.1 * g <= 1e-7 * loss {
             break;
         }
         let trials = (0..30).map(|halvings| 0.5f64.powi(halvings)).map(|t| (line.0 - t * step.0, line.1 - t * step.1));
-        let Some(better) = trials.map(|trial| (trial, loss(trial))).find(|&(_, loss)| loss < lowest) else { break };
-        (line, lowest) = better;
+        let mut trials = trials.map(|trial| (trial, derivatives(points, trial)));
+        let Some(better) = trials.find(|(_, sums)| sums[0] < loss) else { break };
+        (line, sums) = better;
     }
     line
+}
+
+/// The loss, its gradient and its Hessian.
+fn derivatives(points: &[(f64, f64)], (slope, offset): (f64, f64)) -> [f64; 6] {
+    let terms = |&(x, target): &(f64, f64)| {
+        let score = slope * x + offset;
+        let (loss, fall) = logistic(-score);
+        let (error, curvature) = (fall - target, fall * (1.0 - fall));
+        [loss - target * score, error * x, error, curvature * x * x, curvature * x, curvature]
+    };
+    let add = |a: [f64; 6], b: [f64; 6]| std::array::from_fn(|at| a[at] + b[at]);
+    let parts: Vec<_> = points.par_chunks(4096).map(|part| part.iter().map(terms).fold([0.0; 6], add)).collect();
+    parts.into_iter().fold([0.0, 0.0, 0.0, 1e-9, 0.0, 1e-9], add)
 }

@@ -1,7 +1,13 @@
 //! Features on a common scale, so that the penalty does not depend on their units.
 
-use super::{Feature, Linear, Options};
-use crate::{Control, Result, Rows};
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::{Feature, Linear};
+use crate::{Control, Result, Rows, in_waves};
+
+const TILE_COLUMNS: usize = 1 << 15;
 
 #[derive(Clone, Copy)]
 pub struct Cell {
@@ -10,16 +16,26 @@ pub struct Cell {
 }
 
 pub struct Design {
-    pub rows: Rows<Cell>,
-    /// A cell is `(value - shift) × factor`.
-    shifts: Vec<f64>,
-    factors: Vec<f64>,
+    /// The rows, cut by column into parts whose weights stay in cache. There is at least one.
+    pub tiles: Vec<Rows<Cell>>,
+    /// Of each feature.
+    places: Vec<Place>,
+}
+
+/// A feature's cells are `(value - shift) × factor`.
+#[derive(Clone, Copy)]
+struct Place {
+    column: u32,
+    shift: f64,
+    factor: f64,
+    /// Whether every row has a cell for it.
+    is_full: bool,
 }
 
 impl Design {
     /// A feature with no given factor is divided by `sd / √(share of samples that have it)`. That is its standard deviation if all
     /// have it, and its typical size if few do, so a rare code is not inflated.
-    pub fn new(features: &Rows<Feature>, given: &[Option<f64>], control: &dyn Control) -> Result<Self> {
+    pub fn new(features: &Rows<Feature>, given: &[Option<f64>], is_tiled: bool, control: &dyn Control) -> Result<Self> {
         let columns = given.len();
         let samples = features.len() as f64;
         let (mut counts, mut means) = (vec![0.0; columns], vec![0.0; columns]);
@@ -37,96 +53,72 @@ impl Design {
             spread if counts[j] == 0.0 || spread <= 1e-9 * means[j].abs() => 0.0,
             spread => given[j].unwrap_or(1.0 / spread),
         };
-        let factors: Vec<_> = (0..columns).map(factor).collect();
         // Centring leaves the answer as it is and speeds the solvers, but fills a column, so only full ones get it.
-        let is_full = |j: usize| counts[j] > samples / 2.0;
-        let full: Vec<_> = (0..columns).filter(|&j| is_full(j)).collect();
-        let shifts: Vec<_> = (0..columns).map(|j| if is_full(j) { means[j] } else { 0.0 }).collect();
+        let place = |j: usize| {
+            let is_full = counts[j] > samples / 2.0;
+            Place { column: 0, shift: if is_full { means[j] } else { 0.0 }, factor: factor(j), is_full }
+        };
+        let mut places: Vec<_> = (0..columns).map(place).collect();
+        // The commonest come first, so their weights share the cache.
+        let mut order: Vec<_> = (0..columns).collect();
+        order.par_sort_by(|&a, &b| counts[b].total_cmp(&counts[a]));
+        (0..).zip(&order).for_each(|(column, &j)| places[j].column = column);
 
-        let cells = (0..columns).map(|j| if is_full(j) { samples } else { counts[j] }).sum::<f64>() as usize;
-        control.reserve(cells * size_of::<Cell>())?;
-        let mut rows = Rows::with_capacity(features.len(), cells);
-        let cell = |j: usize, value: f64| Cell { column: j as u32, value: ((value - shifts[j]) * factors[j]) as f32 };
-        let mut values = vec![0.0; columns];
-        for row in features.iter() {
-            for feature in row {
-                match feature.column as usize {
-                    j if is_full(j) => values[j] = feature.value,
-                    j => rows.push(cell(j, feature.value)),
+        let cell =
+            |place: &Place, value| Cell { column: place.column, value: ((value - place.shift) * place.factor) as f32 };
+        let absent: Vec<_> =
+            order.iter().map(|&j| &places[j]).take_while(|own| own.is_full).map(|own| cell(own, 0.0)).collect();
+        let length = |j: usize| if places[j].is_full { samples } else { counts[j] } as usize;
+        let cells: usize = (0..columns).map(length).sum();
+        // A tile costs a visit to every sample, so a sample must have a few cells in each.
+        let most_tiles = if is_tiled { (cells / (4 * features.len())).max(1) } else { 1 };
+        let width = columns.div_ceil(most_tiles).max(TILE_COLUMNS).next_power_of_two();
+        let count = columns.div_ceil(width).max(1);
+        control.reserve(cells * size_of::<Cell>() + count * features.len() * size_of::<usize>())?;
+        let tile = |at: usize| order.iter().skip(at * width).take(width).map(|&j| length(j)).sum();
+        let mut tiles: Vec<_> = (0..count).map(|at| Rows::with_capacity(features.len(), tile(at))).collect();
+
+        let make = |samples: &Range<usize>| {
+            let (mut parts, mut row) = (vec![Rows::default(); count], Vec::new());
+            for sample in samples.clone() {
+                row.clone_from(&absent);
+                for feature in &features[sample] {
+                    match &places[feature.column as usize] {
+                        place if place.is_full => row[place.column as usize] = cell(place, feature.value),
+                        place => row.push(cell(place, feature.value)),
+                    }
                 }
+                row.iter().for_each(|&cell| parts[cell.column as usize >> width.ilog2()].push(cell));
+                parts.iter_mut().for_each(Rows::end_row);
             }
-            rows.push_row(full.iter().map(|&j| cell(j, std::mem::take(&mut values[j]))));
-        }
-        Ok(Self { rows, shifts, factors })
+            Result::<_>::Ok(parts)
+        };
+        in_waves(&features.chunks(1 << 15), control, make, |wave| {
+            let append = |(at, tile): (usize, &mut Rows<_>)| wave.iter().for_each(|parts| tile.append(&parts[at]));
+            tiles.par_iter_mut().enumerate().for_each(append);
+            Ok(())
+        })?;
+        Ok(Self { tiles, places })
     }
 
     /// Rows that are on the right scale already.
     pub fn scaled(rows: Rows<Cell>, columns: usize) -> Self {
-        Self { rows, shifts: vec![0.0; columns], factors: vec![1.0; columns] }
+        let place = |column| Place { column, shift: 0.0, factor: 1.0, is_full: false };
+        Self { tiles: vec![rows], places: (0..columns as u32).map(place).collect() }
     }
 
     pub fn columns(&self) -> usize {
-        self.factors.len()
+        self.places.len()
     }
 
-    pub fn scores(&self, linear: &Linear, samples: &[usize]) -> Vec<f64> {
-        samples.iter().map(|&sample| linear.intercept + dot(&self.rows[sample], &linear.weights)).collect()
+    pub fn cells(&self) -> usize {
+        self.tiles.iter().map(|tile| tile.items().len()).sum()
     }
 
     pub fn in_own_units(&self, linear: &Linear) -> Linear {
-        let weights: Vec<_> = linear.weights.iter().zip(&self.factors).map(|(w, factor)| w * factor + 0.0).collect();
-        let shift: f64 = weights.iter().zip(&self.shifts).map(|(weight, shift)| weight * shift).sum();
+        let weights: Vec<_> =
+            self.places.iter().map(|own| linear.weights[own.column as usize] * own.factor + 0.0).collect();
+        let shift: f64 = weights.iter().zip(&self.places).map(|(weight, place)| weight * place.shift).sum();
         Linear { weights, intercept: linear.intercept - shift }
-    }
-}
-
-#[inline]
-pub fn dot(row: &[Cell], weights: &[f64]) -> f64 {
-    // Four sums run side by side, where one would wait on each addition.
-    let term = |cell: &Cell| f64::from(cell.value) * weights[cell.column as usize];
-    let (fours, rest) = row.as_chunks::<4>();
-    let mut sums = [0.0; 4];
-    for cells in fours {
-        sums.iter_mut().zip(cells).for_each(|(sum, cell)| *sum += term(cell));
-    }
-    sums.iter().sum::<f64>() + rest.iter().map(term).sum::<f64>()
-}
-
-#[inline]
-pub fn add_scaled(sums: &mut [f64], row: &[Cell], factor: f64) {
-    row.iter().for_each(|cell| sums[cell.column as usize] += factor * f64::from(cell.value));
-}
-
-/// The samples that one solver trains on.
-pub struct Problem<'a> {
-    pub design: &'a Design,
-    /// Of every sample in the design.
-    pub labels: &'a [bool],
-    pub samples: Vec<usize>,
-    /// Of every sample in the design, for the logistic loss. All are 1 if there are none.
-    pub weights: Option<&'a [f64]>,
-    pub positive_share: f64,
-    pub options: &'a Options,
-    pub control: &'a dyn Control,
-}
-
-impl<'a> Problem<'a> {
-    pub fn new(
-        design: &'a Design,
-        labels: &'a [bool],
-        samples: Vec<usize>,
-        options: &'a Options,
-        control: &'a dyn Control,
-    ) -> Self {
-        let positive_share = samples.iter().filter(|&&sample| labels[sample]).count() as f64 / samples.len() as f64;
-        Self { design, labels, samples, weights: None, positive_share, options, control }
-    }
-
-    pub fn weights(&self) -> impl Iterator<Item = f64> {
-        self.samples.iter().map(|&sample| self.weights.map_or(1.0, |weights| weights[sample]))
-    }
-
-    pub fn rows(&self) -> impl Iterator<Item = (&'a [Cell], bool)> {
-        self.samples.iter().map(|&sample| (&self.design.rows[sample], self.labels[sample]))
     }
 }

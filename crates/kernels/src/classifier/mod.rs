@@ -4,12 +4,22 @@
 
 mod calibration;
 mod design;
-mod hinge;
-mod logistic;
+mod dual;
+mod lanes;
+mod losses;
+mod memory;
+mod primal;
+mod problem;
+mod solver;
 mod tuning;
+mod vectors;
 
-use crate::{Control, Error, Result, Rows};
-use design::{Design, Problem};
+use rayon::prelude::*;
+
+use crate::{Control, Error, Result, Rows, Scope};
+use design::Design;
+use problem::Problem;
+use solver::{Effort, Outcome, Solver};
 
 pub(crate) use calibration::Calibration;
 pub(crate) use design::Cell;
@@ -107,6 +117,13 @@ pub(crate) fn log_loss(score: f64, label: bool) -> f64 {
     (-margin.abs()).exp().ln_1p() + (-margin).max(0.0)
 }
 
+fn total_log_loss(scores: &[f64], labels: &[bool]) -> f64 {
+    let part = |(scores, labels): (&[f64], &[bool])| {
+        scores.iter().zip(labels).map(|(&own, &label)| log_loss(own, label)).sum()
+    };
+    scores.par_chunks(4096).zip(labels.par_chunks(4096)).map(part).collect::<Vec<f64>>().iter().sum()
+}
+
 /// `patients` numbers each sample's patient, and a patient's samples are adjacent. Each column is multiplied by
 /// its factor, or standardised if it has none.
 pub fn fit(
@@ -118,26 +135,26 @@ pub fn fit(
     control: &dyn Control,
 ) -> Result<Fit> {
     require_both_classes(labels.iter().copied())?;
-    let design = Design::new(features, factors, control)?;
-    let problem = Problem::new(&design, labels, (0..labels.len()).collect(), options, control);
-    let validated = tuning::cross_validate(&problem, patients)?;
+    let control = &Scope::new(control);
+    // The dual takes a sample at a time, so its rows must be whole.
+    let is_tiled = !problem::suits_dual(options.loss, options.l1_ratio, factors.len(), labels.len());
+    let design = Design::new(features, factors, is_tiled, control)?;
+    let problem = Problem::new(&design, labels, None, options.loss, options.l1_ratio, control);
+    let validated = tuning::cross_validate(&problem, patients, options)?;
     let c = validated.as_ref().map_or(options.c.unwrap_or(1.0), |own| own.c);
 
-    let mut solver = Solver::new(&problem);
-    if let Some(own) = &validated {
-        solver.start_from(&own.state);
-    }
+    let mut solver = Solver::whole(&problem, validated.as_ref().map(|own| &own.start[..]), options.seed)?;
     let outcome = solver.solve(c, Effort::Final)?;
-    let mut linear = solver.comparable();
+    let (mut linear, mut scores) = (solver.linear(), solver.scores());
     let calibration = match (&validated, options.loss) {
-        (Some(own), _) => own.calibration,
-        (None, Loss::Hinge) => Calibration::fit(&design.scores(&linear, &problem.samples), labels),
-        (None, Loss::Logistic) => Calibration::NONE,
+        (_, Loss::Logistic) => Calibration::NONE,
+        (Some(own), Loss::Hinge) => own.calibration.after(solver.standardising(0)),
+        (None, Loss::Hinge) => Calibration::fit(&scores, labels),
     };
     calibration.apply(&mut linear);
-    let scores = design.scores(&linear, &problem.samples);
+    scores.iter_mut().for_each(|score| *score = calibration.of(*score));
     Ok(Fit {
-        log_likelihood: -scores.iter().zip(labels).map(|(&score, &label)| log_loss(score, label)).sum::<f64>(),
+        log_likelihood: -total_log_loss(&scores, labels),
         linear: design.in_own_units(&linear),
         c,
         scores,
@@ -156,15 +173,11 @@ pub(crate) fn fit_ridge(
     weights: &[f64],
     control: &dyn Control,
 ) -> Result<(Linear, Vec<f64>)> {
-    let design = Design::scaled(rows, columns);
-    let options = Options { loss: Loss::Logistic, c: Some(1.0), l1_ratio: 0.0, hold_out: false, seed: 0 };
-    let problem = Problem {
-        weights: Some(weights),
-        ..Problem::new(&design, labels, (0..labels.len()).collect(), &options, control)
-    };
-    let mut solver = Solver::new(&problem);
+    let (design, control) = (Design::scaled(rows, columns), &Scope::new(control));
+    let problem = Problem::new(&design, labels, Some(weights), Loss::Logistic, 0.0, control);
+    let mut solver = Solver::whole(&problem, None, 0)?;
     solver.solve(1.0, Effort::Trial)?;
-    Ok((solver.linear(), design.scores(&solver.linear(), &problem.samples)))
+    Ok((solver.linear(), solver.scores()))
 }
 
 /// The minimiser itself, on rows as they are, with a ridge penalty and no calibration.
@@ -176,71 +189,9 @@ pub(crate) fn fit_exactly(
     c: f64,
     control: &dyn Control,
 ) -> Result<Linear> {
-    let (design, options) =
-        (Design::scaled(rows, columns), Options { loss, c: Some(c), l1_ratio: 0.0, hold_out: false, seed: 0 });
-    let problem = Problem::new(&design, labels, (0..labels.len()).collect(), &options, control);
-    let mut solver = Solver::new(&problem);
+    let (design, control) = (Design::scaled(rows, columns), &Scope::new(control));
+    let problem = Problem::new(&design, labels, None, loss, 0.0, control);
+    let mut solver = Solver::whole(&problem, None, 0)?;
     solver.solve(c, Effort::Final)?;
     Ok(solver.linear())
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Effort {
-    /// Enough to compare values of `c`.
-    Trial,
-    Final,
-}
-
-struct Outcome {
-    iterations: usize,
-    converged: bool,
-}
-
-/// Each `solve` starts from the last one's answer.
-enum Solver<'a> {
-    Hinge(Box<hinge::Solver<'a>>),
-    Logistic(Box<logistic::Solver<'a>>),
-}
-
-impl<'a> Solver<'a> {
-    fn new(problem: &'a Problem) -> Self {
-        match problem.options.loss {
-            Loss::Hinge => Self::Hinge(Box::new(hinge::Solver::new(problem))),
-            Loss::Logistic => Self::Logistic(Box::new(logistic::Solver::new(problem))),
-        }
-    }
-
-    fn solve(&mut self, c: f64, effort: Effort) -> Result<Outcome> {
-        match self {
-            Self::Hinge(solver) => solver.solve(c, effort),
-            Self::Logistic(solver) => solver.solve(c, effort),
-        }
-    }
-
-    /// The mean of several solvers' states is a good start for another on the same design.
-    fn state(&self) -> Vec<f64> {
-        match self {
-            Self::Hinge(solver) => solver.state(),
-            Self::Logistic(solver) => solver.state(),
-        }
-    }
-
-    fn start_from(&mut self, state: &[f64]) {
-        match self {
-            Self::Hinge(solver) => solver.start_from(state),
-            Self::Logistic(solver) => solver.start_from(state.to_vec()),
-        }
-    }
-
-    /// For calibration, and for pooling with other folds' scores.
-    fn comparable(&self) -> Linear {
-        if let Self::Hinge(solver) = self { solver.centred() } else { self.linear() }
-    }
-
-    fn linear(&self) -> Linear {
-        match self {
-            Self::Hinge(solver) => solver.linear(),
-            Self::Logistic(solver) => solver.linear(),
-        }
-    }
 }

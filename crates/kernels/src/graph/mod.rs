@@ -1,5 +1,6 @@
 //! Temporal graphs: Equation 1 of the signature paper.
 
+mod edge_map;
 mod gaps;
 mod sweep;
 
@@ -8,6 +9,7 @@ use std::ops::Range;
 use crate::time::Axis;
 use crate::{Control, Result, Rows, in_waves};
 
+pub(crate) use edge_map::EdgeMap;
 pub use gaps::Gaps;
 pub use sweep::MAX_EDGES_PER_SAMPLE;
 

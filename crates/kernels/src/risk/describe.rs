@@ -5,14 +5,14 @@ use std::ops::Range;
 use ndarray::ArrayView1;
 use rayon::prelude::*;
 
-use super::{Cohort, Model};
+use super::Cohort;
 use crate::graph::Event;
 use crate::motifs::Motifs;
 use crate::patterns::{Counter, Patterns, Tree};
 use crate::records::{Records, Scale};
-use crate::signature::{Projector, Signatures};
-use crate::terms::{Described, Scorer, Term, edge_terms};
-use crate::{Control, Result, Scope};
+use crate::signature::Signatures;
+use crate::terms::{Described, Scorer, Term};
+use crate::{Control, Result};
 
 pub enum Representation {
     Counts,
@@ -44,72 +44,6 @@ impl Views {
     }
 }
 
-/// A model, with the tables that are the same for every cohort.
-pub struct Explainer<'a> {
-    model: &'a Model,
-    tree: Option<Tree>,
-    projector: Option<Projector<'a>>,
-}
-
-impl<'a> Explainer<'a> {
-    pub fn new(model: &'a Model, codes: usize) -> Self {
-        let same: Vec<_> = (0..codes as u32).map(Some).collect();
-        let (tree, projector) = match &model.representation {
-            Representation::Patterns(own) => (Some(Tree::new(own)), None),
-            Representation::Signatures(signatures) | Representation::Guided { signatures, .. } => {
-                (None, Some(Projector::new(signatures, &same, codes)))
-            }
-            _ => (None, None),
-        };
-        Self { model, tree, projector }
-    }
-
-    /// Each sample's terms, with what each adds to the intercept.
-    pub fn explain(&self, cohort: &Cohort, control: &dyn Control) -> Result<Vec<Vec<(Term, f64)>>> {
-        let described = self.describe(&cohort.completed(&self.model.usual_covariates), &Scope::new(control))?;
-        Ok(described.iter().map(|row| self.model.scorer.contributions(row).collect()).collect())
-    }
-
-    /// The terms of a history and its covariates. Of edges, only those that the model knows.
-    fn describe(&self, cohort: &Cohort, control: &dyn Control) -> Result<Described> {
-        let (records, Model { scale, representation, scorer, .. }) = (&cohort.records, self.model);
-        let edges = |number: u8, scale| {
-            let known = |source, target| {
-                Some(Term::Edge(number, source, target)).filter(|term| scorer.weights.contains_key(term))
-            };
-            edge_terms(&records.graphs(scale), known, control)
-        };
-        let (mut parts, mut guide_scores) = (vec![covariates(cohort)], None);
-        match representation {
-            Representation::Counts => parts.push(counts(records)),
-            Representation::Edges => parts.push(edges(0, *scale)?),
-            Representation::Motifs(own, codes) => parts.push(motifs(records, own, codes, control)?),
-            Representation::Patterns(_) | Representation::Signatures(_) => {}
-            Representation::Guided { views, guide, .. } => {
-                parts.extend([whole_record(cohort), counts(records), shares(records)]);
-                parts.extend((0..).zip(&views.fades).map(|(number, &fade)| recency(cohort, number, fade)));
-                for (number, scale) in (0..).zip(views.scales(*scale)) {
-                    parts.push(edges(number, scale)?);
-                }
-                guide_scores = Some(guide.scores(&joined(&parts)));
-            }
-        }
-        if let Some(tree) = &self.tree {
-            parts.push(patterns(records, tree, control)?);
-        }
-        if let Some(projector) = &self.projector {
-            let projection = projector.project(&records.graphs(*scale), guide_scores.as_deref(), control)?;
-            let rows = projection.coefficients.rows().into_iter().zip(records.events.iter());
-            parts.push(mixes(records, rows.filter(|(_, events)| !events.is_empty()).map(|(row, _)| row)));
-        }
-        Ok(joined(&parts))
-    }
-}
-
-fn joined(parts: &[Described]) -> Described {
-    (0..parts[0].len()).map(|sample| parts.iter().flat_map(move |part| &part[sample]).copied()).collect()
-}
-
 pub fn covariates(cohort: &Cohort) -> Described {
     let rows = cohort.covariates.iter().map(|own| own.iter().filter(|feature| feature.value != 0.0));
     rows.map(|own| own.map(|feature| (Term::Covariate(feature.column), feature.value))).collect()
@@ -118,19 +52,17 @@ pub fn covariates(cohort: &Cohort) -> Described {
 /// For each code of each sample, `term` of the code, its events' total `weight`, and the sample's length.
 fn by_code(
     records: &Records,
-    weight: impl Fn(usize, &Event) -> f64,
-    term: impl Fn(u32, f64, f64) -> (Term, f64),
+    weight: impl Fn(usize, &Event) -> f64 + Sync,
+    term: impl Fn(u32, f64, f64) -> (Term, f64) + Sync,
 ) -> Described {
-    let (mut described, mut events) = (Described::default(), Vec::new());
-    for (sample, own) in records.events.iter().enumerate() {
-        own.clone_into(&mut events);
+    Described::in_parallel(records.samples(), records.events.items().len(), |sample, row| {
+        let mut events = records.events[sample].to_vec();
         events.sort_unstable_by_key(|event| (event.code, event.time));
         let total = |same: &[Event]| same.iter().map(|event| weight(sample, event)).sum();
         let terms =
-            events.chunk_by(|a, b| a.code == b.code).map(|same| term(same[0].code, total(same), own.len() as f64));
-        described.push_row(terms.filter(|&(_, value)| value > 1e-4));
-    }
-    described
+            events.chunk_by(|a, b| a.code == b.code).map(|same| term(same[0].code, total(same), events.len() as f64));
+        row.extend(terms.filter(|&(_, value)| value > 1e-4));
+    })
 }
 
 pub fn counts(records: &Records) -> Described {

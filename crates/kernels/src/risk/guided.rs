@@ -5,15 +5,18 @@
 
 use std::cell::Cell;
 
+use rayon::prelude::*;
+
 use super::describe::{self, Representation, Views};
-use super::learn::{self, Learned, common_edge_terms, natural_factor};
+use super::learn::{self, Learned, natural_factor, with_common_edges};
 use super::{Cohort, Settings};
 use crate::classifier::{self, Loss, Options};
 use crate::folds::pick;
 use crate::graph::Graphs;
-use crate::signature::EdgeLimits;
+use crate::records::Scale;
+use crate::signature::{EdgeLimits, common_edges};
 use crate::statistics::mean_and_spread;
-use crate::terms::{self, Described, Scorer, Term};
+use crate::terms::{self, Described, Scorer, Table, Term};
 use crate::{Control, Extent, Result, Rows, Scope};
 
 /// The ridge on a blend's weights, which are in log-odds for a standard deviation of a view's score. Views agree
@@ -32,24 +35,27 @@ pub(super) fn learn(cohort: &Cohort, labels: &[bool], settings: &Settings, contr
     // Shares are weighed as in tf-idf, so one view leans on rare codes.
     let factor = |term| if let Term::Share(code) = term { Some(rarity[code as usize]) } else { natural_factor(term) };
     let (done, extent) = (Cell::new(0), Extent::Exactly(3 + views.fades.len() + views.scales(settings.scale).len()));
-    let fit = |view: &[&Described]| {
+    let fit = |view: &[&Described], graph: Option<(u8, Scale)>| {
         control.report("view", done.replace(done.get() + 1), extent);
-        Scorer::fit(&[&[&covariates], view].concat(), labels, &records.patients, &options, factor, control)
+        let memory = &Scope::new(control);
+        let mut table = Table::new(labels.len(), &[&[&covariates], view].concat(), memory)?;
+        if let Some((number, scale)) = graph {
+            table = with_common_edges(table, records, number, scale, settings, memory)?;
+        }
+        Scorer::fit(&table, labels, &records.patients, &options, factor, memory)
     };
 
-    let mut fits = vec![fit(&[&describe::counts(records)])?, fit(&[&describe::shares(records), &whole_record])?];
+    let mut fits =
+        vec![fit(&[&describe::counts(records)], None)?, fit(&[&describe::shares(records), &whole_record], None)?];
     for (number, &fade) in (0..).zip(&views.fades) {
-        fits.push(fit(&[&describe::recency(cohort, number, fade)])?);
+        fits.push(fit(&[&describe::recency(cohort, number, fade)], None)?);
     }
-    for (number, scale) in (0..).zip(views.scales(settings.scale)) {
-        let (graphs, memory) = (records.graphs(scale), &Scope::new(control));
-        let edges =
-            common_edge_terms(&graphs, &records.patients, records.codes, settings.signatures.limits, number, memory)?;
-        fits.push(fit(&[&edges, &whole_record])?);
+    for graph in (0..).zip(views.scales(settings.scale)) {
+        fits.push(fit(&[&whole_record], Some(graph))?);
     }
     let (guide, scores) = blend(&fits, labels, &records.patients, control)?;
     let signatures = learn::signatures(cohort, labels, Some(&scores), settings, control)?;
-    fits.push(fit(&[&describe::mixes(records, signatures.coefficients.rows())])?);
+    fits.push(fit(&[&describe::mixes(records, signatures.coefficients.rows())], None)?);
 
     let (mut head, _) = blend(&fits, labels, &records.patients, control)?;
     // A view that the last blend drops must still be described for the guide.
@@ -64,7 +70,7 @@ fn choose_views(cohort: &Cohort, settings: &Settings) -> Views {
     let records = &cohort.records;
     let quantiles = |values: Vec<f64>, shares: &[f64]| {
         let mut values: Vec<_> = values.into_iter().filter(|&value| value > 0.0).collect();
-        values.sort_unstable_by(f64::total_cmp);
+        values.par_sort_unstable_by(f64::total_cmp);
         let mut found: Vec<_> =
             shares.iter().filter_map(|share| values.get((share * values.len() as f64) as usize).copied()).collect();
         found.dedup();
@@ -133,19 +139,17 @@ pub fn guide_graphs(
     control: &dyn Control,
 ) -> Result<(Scorer, Vec<f64>)> {
     let control = &Scope::new(control);
-    let edges = common_edge_terms(graphs, patients, codes, limits, 0, control)?;
+    let kept = common_edges(graphs, patients, codes, limits, control)?;
+    let all = Table::new(labels.len(), &[], control)?.with_edges(graphs, 0, &kept, codes, control)?;
     let labelled: Vec<_> = (0..labels.len()).filter(|&sample| labels[sample].is_some()).collect();
     let known: Vec<_> = labels.iter().copied().flatten().collect();
     let options = Options { loss: Loss::Logistic, c: None, l1_ratio: 0.0, hold_out: true, seed };
-    let fit = Scorer::fit(
-        &[&edges.select(&labelled)],
-        &known,
-        &pick(patients, &labelled),
-        &options,
-        natural_factor,
-        control,
-    )?;
-    let mut scores = fit.scorer.scores(&edges);
+    control.reserve(size_of_val(all.rows.items()))?;
+    let table = Table { terms: all.terms, rows: all.rows.select(&labelled) };
+    let mut fit = Scorer::fit(&table, &known, &pick(patients, &labelled), &options, natural_factor, control)?;
+    // Such as edges that only unlabelled samples have.
+    fit.scorer.weights.retain(|_, weight| *weight != 0.0);
+    let mut scores: Vec<_> = all.rows.iter().map(|row| fit.report.linear.score(row.iter().copied())).collect();
     labelled.iter().zip(fit.report.honest_scores()).for_each(|(&sample, &score)| scores[sample] = score);
     Ok((fit.scorer, scores))
 }

@@ -1,16 +1,13 @@
 //! Learns a representation and its classifier.
 
-use foldhash::HashSet;
-
 use super::describe::{self, Representation};
 use super::{Cohort, Fit, Model, Settings, guided};
 use crate::classifier::{self, Loss};
 use crate::folds::pick;
-use crate::graph::Graphs;
-use crate::records::Records;
-use crate::signature::{self, EdgeLimits, Omega, Problem, Supervision};
+use crate::records::{Records, Scale};
+use crate::signature::{self, Omega, Problem, Supervision};
 use crate::statistics::{most_used, ranks_of};
-use crate::terms::{self, Described, Scorer, Term, edge_terms};
+use crate::terms::{self, Described, Scorer, Table, Term};
 use crate::{Control, Error, Result, Scope, motifs, patterns};
 
 /// The motifs of the pipeline are on at most this many codes.
@@ -107,12 +104,7 @@ fn learn_plainly(cohort: &Cohort, labels: &[bool], settings: &Settings, control:
     let (records, scale) = (&cohort.records, settings.scale);
     let (described, representation, converged) = match settings.method {
         Method::Counts => (describe::counts(records), Representation::Counts, true),
-        Method::Edges => {
-            let graphs = records.graphs(scale);
-            let edges =
-                common_edge_terms(&graphs, &records.patients, records.codes, settings.signatures.limits, 0, control)?;
-            (edges, Representation::Edges, true)
-        }
+        Method::Edges => (Described::empty(labels.len()), Representation::Edges, true),
         Method::Patterns => {
             let patterns = mine(records, settings, control)?;
             (
@@ -139,8 +131,11 @@ fn learn_plainly(cohort: &Cohort, labels: &[bool], settings: &Settings, control:
             (mixes, Representation::Signatures(fit.signatures), fit.report.converged)
         }
     };
-    let parts = [&describe::covariates(cohort), &described];
-    let head = Scorer::fit(&parts, labels, &records.patients, &settings.classifier, natural_factor, control)?;
+    let mut table = Table::new(labels.len(), &[&describe::covariates(cohort), &described], control)?;
+    if settings.method == Method::Edges {
+        table = with_common_edges(table, records, 0, scale, settings, control)?;
+    }
+    let head = Scorer::fit(&table, labels, &records.patients, &settings.classifier, natural_factor, control)?;
     Ok(Learned { representation, head, converged })
 }
 
@@ -154,20 +149,17 @@ pub(super) fn natural_factor(term: Term) -> Option<f64> {
     }
 }
 
-pub(super) fn common_edge_terms(
-    graphs: &Graphs,
-    patients: &[u32],
-    codes: usize,
-    limits: EdgeLimits,
+pub(super) fn with_common_edges(
+    table: Table,
+    records: &Records,
     number: u8,
+    scale: Scale,
+    settings: &Settings,
     control: &dyn Control,
-) -> Result<Described> {
-    let common: HashSet<_> = signature::common_edges(graphs, patients, codes, limits, control)?.into_iter().collect();
-    edge_terms(
-        graphs,
-        |source, target| common.contains(&(source, target)).then_some(Term::Edge(number, source, target)),
-        control,
-    )
+) -> Result<Table> {
+    let graphs = &records.graphs(scale);
+    let kept = signature::common_edges(graphs, &records.patients, records.codes, settings.signatures.limits, control)?;
+    table.with_edges(graphs, number, &kept, records.codes, control)
 }
 
 /// Samples with no events take no part: they would claim a signature for the empty graph.

@@ -2,17 +2,19 @@
 
 mod cohort;
 mod describe;
+mod explain;
 mod guided;
 mod learn;
 mod tuning;
 
 use crate::classifier::{self, Calibration, Feature};
 use crate::records::Scale;
-use crate::terms::{Scorer, Term};
+use crate::terms::{Described, Scorer, Term};
 use crate::{Control, Result, folds, in_waves, motifs, patterns, signature};
 
 pub use cohort::Cohort;
-pub use describe::{Explainer, Representation, Views};
+pub use describe::{Representation, Views};
+pub use explain::Explainer;
 pub use guided::guide_graphs;
 pub use learn::Method;
 pub use tuning::{Grid, Tuner};
@@ -64,7 +66,7 @@ impl Fit {
         let (explainer, mut scores) = (Explainer::new(&self.model, known.records.codes), Vec::new());
         let explain = |samples: &Vec<usize>| explainer.explain(&known.select(samples), control);
         in_waves(&known.chunks(), control, explain, |wave| {
-            scores.extend(wave.iter().flatten().map(|own| self.model.score(own)));
+            scores.extend(wave.iter().flat_map(Described::iter).map(|own| self.model.score(own)));
             Ok(())
         })?;
         Ok(scores)

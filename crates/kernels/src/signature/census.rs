@@ -31,8 +31,8 @@ pub fn common_edges(
     codes: usize,
     limits: EdgeLimits,
     control: &dyn Control,
-) -> Result<Vec<(u32, u32)>> {
-    Ok(Census::take(graphs, patients, codes, limits, control)?.kept.iter().map(|edge| edge.ends).collect())
+) -> Result<Vec<KeptEdge>> {
+    Ok(Census::take(graphs, patients, codes, limits, control)?.kept)
 }
 
 pub struct KeptEdge {

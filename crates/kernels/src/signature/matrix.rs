@@ -11,8 +11,7 @@ use rayon::prelude::*;
 
 use super::census::KeptEdge;
 use super::dense::{Dense, LANES, Lanes};
-use super::edge_map::EdgeMap;
-use crate::graph::Graphs;
+use crate::graph::{EdgeMap, Graphs};
 use crate::{Control, Result, Rows, in_waves};
 
 const HEAD_EDGES: usize = 4096;
@@ -57,7 +56,8 @@ impl Matrix {
             control.reserve(entries * size_of::<Entry>() + graphs.samples() * size_of::<usize>())?;
             tiles.push(Tile { edges, rows: Rows::with_capacity(graphs.samples(), entries) });
         }
-        let columns = EdgeMap::new(codes, (lengths.len() - kept.len()..).zip(kept.iter().map(|edge| edge.ends)));
+        let columns =
+            EdgeMap::new(codes, ((lengths.len() - kept.len()) as u32..).zip(kept.iter().map(|edge| edge.ends)));
         let make = |samples: &Range<usize>| {
             let edges = graphs.edges(samples.clone())?;
             let mut parts = vec![Rows::default(); count];

@@ -5,7 +5,6 @@
 mod bases;
 mod census;
 mod dense;
-mod edge_map;
 mod guide;
 mod matrix;
 mod project;
@@ -22,7 +21,7 @@ use crate::{Control, Result, Scope};
 use census::Census;
 use matrix::Matrix;
 
-pub use census::{EdgeLimits, common_edges};
+pub use census::{EdgeLimits, KeptEdge, common_edges};
 pub use guide::GuideColumn;
 pub use project::{Projection, Projector};
 pub use regulariser::{Link, Omega, RIDGE};

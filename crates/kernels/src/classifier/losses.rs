@@ -1,0 +1,160 @@
+//! The models' losses and their gradient. The hinge's corner is rounded, about each sample's multiplier.
+
+use std::array::from_fn;
+
+use rayon::prelude::*;
+
+use super::Loss;
+use super::lanes::{self, Sample};
+use super::problem::Problem;
+use super::vectors::{self, Real};
+
+const BLOCK: usize = 32;
+/// Over this stretch of margins, a multiplier of a half rounds the hinge from 0 to 2.
+const USUAL_WIDTH: f64 = 2.0;
+
+pub struct Losses<'a, F, const N: usize> {
+    problem: &'a Problem<'a>,
+    /// With the scores of the latest evaluation that saw them.
+    pub samples: Vec<Sample<F, N>>,
+    /// The stretch of margins over which the hinge's corner is rounded.
+    pub width: f64,
+    /// Samples that evaluations pass over for now. It may be empty.
+    resting: Vec<bool>,
+}
+
+impl<'a, F: Real, const N: usize> Losses<'a, F, N> {
+    pub fn new(problem: &'a Problem, mut samples: Vec<Sample<F, N>>) -> Self {
+        samples.iter_mut().for_each(|own| own.multipliers = [F::of(0.5); N]);
+        Self { problem, samples, width: USUAL_WIDTH, resting: Vec::new() }
+    }
+
+    /// The gradient has the weights' slopes, and then the intercepts'.
+    pub fn evaluate(&mut self, weights: &[[F; N]], intercepts: [F; N]) -> (f64, Vec<[F; N]>) {
+        let Self { problem, ref resting, .. } = *self;
+        // Each stripe costs a gradient of its own.
+        let stripes = (problem.design.cells() / (100_000 + 16 * weights.len())).clamp(1, 64);
+        Pass { problem, resting, width: F::of(self.width), weights, intercepts }.over(0, &mut self.samples, stripes)
+    }
+
+    /// Where the classes nearly separate, most samples are too far from the boundary to have any loss.
+    pub fn rest_the_certain(&mut self) {
+        let certain = F::of(if self.problem.loss == Loss::Hinge { 4.0 } else { 16.0 });
+        self.resting =
+            self.samples.iter().map(|own| own.scores.iter().all(|&score| own.sign * score > certain)).collect();
+        if self.resting.iter().filter(|&&rests| rests).count() < self.samples.len() / 3 {
+            self.wake();
+        }
+    }
+
+    pub fn some_rest(&self) -> bool {
+        !self.resting.is_empty()
+    }
+
+    pub fn wake(&mut self) {
+        self.resting.clear();
+    }
+
+    /// About the mean second derivative of the loss.
+    pub fn curvature(&self) -> f64 {
+        let width = self.width;
+        let total = self.sum(|margin, multiplier| match self.problem.loss {
+            Loss::Hinge => f64::from((0.0..=1.0).contains(&(multiplier + (1.0 - margin) / width))) / width,
+            Loss::Logistic => 0.25 / (1.0 + margin * margin / 8.0).powi(2),
+        });
+        total / N as f64
+    }
+
+    /// Moves the multipliers to the rounded hinge's slopes. Returns how far those between their bounds are from a
+    /// margin of 1, in units of the objective.
+    pub fn update_multipliers(&mut self) -> f64 {
+        let width = F::of(self.width);
+        for own in &mut self.samples {
+            own.multipliers = from_fn(|at| rounded_hinge(own.sign * own.scores[at], own.multipliers[at], width).1);
+        }
+        self.sum(|margin, multiplier| if multiplier < 1.0 { multiplier * (1.0 - margin).abs() } else { 0.0 })
+    }
+
+    /// Of a weighted `term` of each margin and its multiplier.
+    fn sum(&self, term: impl Fn(f64, f64) -> f64 + Sync) -> f64 {
+        let of_sample = |own: &Sample<F, N>| -> f64 {
+            let term = |at: usize| term((own.sign * own.scores[at]).into(), own.multipliers[at].into());
+            (0..N).map(|at| own.weights[at].into() * term(at)).sum()
+        };
+        let parts: Vec<f64> = self.samples.par_chunks(8192).map(|part| part.iter().map(of_sample).sum()).collect();
+        parts.iter().sum()
+    }
+}
+
+struct Pass<'a, F, const N: usize> {
+    problem: &'a Problem<'a>,
+    resting: &'a [bool],
+    width: F,
+    weights: &'a [[F; N]],
+    intercepts: [F; N],
+}
+
+impl<F: Real, const N: usize> Pass<'_, F, N> {
+    /// Halving fixes the order of the sums whatever the number of threads.
+    fn over(&self, first: usize, samples: &mut [Sample<F, N>], stripes: usize) -> (f64, Vec<[F; N]>) {
+        if stripes > 1 {
+            let middle = samples.len() / 2;
+            let (early, late) = samples.split_at_mut(middle);
+            let (mut early, late) =
+                rayon::join(|| self.over(first, early, stripes / 2), || self.over(first + middle, late, stripes / 2));
+            vectors::add_scaled(early.1.as_flattened_mut(), late.1.as_flattened(), 1.0);
+            return (early.0 + late.0, early.1);
+        }
+        let (mut totals, mut pulls, mut gradient) = ([0.0; N], [0.0; N], vec![[F::zero(); N]; self.weights.len() + 1]);
+        let tiles = &self.problem.design.tiles;
+        let awake = (first..).zip(samples).filter(|&(number, _)| self.resting.get(number) != Some(&true));
+        let (mut awake, mut slopes): (Vec<_>, Vec<_>) = (awake.collect(), Vec::new());
+        // Either a block's rows stay in cache between their two uses, or a tile's weights do between its rows.
+        for block in awake.chunks_mut(if tiles.len() == 1 { BLOCK } else { usize::MAX }) {
+            block.iter_mut().for_each(|(_, sample)| sample.scores = self.intercepts);
+            for tile in tiles {
+                block
+                    .iter_mut()
+                    .for_each(|(number, own)| own.scores = lanes::scores(&tile[*number], self.weights, own.scores));
+            }
+            slopes.resize(block.len(), [F::zero(); N]);
+            for ((_, sample), slopes) in block.iter().zip(&mut slopes) {
+                let margins = sample.scores.map(|score| sample.sign * score);
+                let losses: [_; N] =
+                    match self.problem.loss {
+                        Loss::Hinge => from_fn(|at| rounded_hinge(margins[at], sample.multipliers[at], self.width)),
+                        Loss::Logistic => from_fn(|at| {
+                            if sample.weights[at] > F::zero() { logistic(margins[at]) } else { (0.0, F::zero()) }
+                        }),
+                    };
+                *slopes = from_fn(|at| -sample.sign * sample.weights[at] * losses[at].1);
+                totals = from_fn(|at| totals[at] + sample.weights[at].into() * losses[at].0);
+                pulls = from_fn(|at| pulls[at] + slopes[at].into());
+            }
+            for tile in tiles {
+                block
+                    .iter()
+                    .zip(&slopes)
+                    .for_each(|((number, _), &own)| lanes::add_row(&mut gradient, &tile[*number], own));
+            }
+        }
+        gradient[self.weights.len()] = pulls.map(F::of);
+        (totals.iter().sum(), gradient)
+    }
+}
+
+/// The loss, and how fast it falls.
+#[inline(always)]
+pub fn logistic<F: Real>(margin: F) -> (f64, F) {
+    let odds = (-margin.abs()).exp();
+    let loss = (F::one() + odds).ln().into() + (-margin.into()).max(0.0);
+    (loss, if margin > F::zero() { odds } else { F::one() } / (F::one() + odds))
+}
+
+/// The hinge's augmented Lagrangian, raised to be zero for a wide margin, and how fast it falls.
+#[inline(always)]
+fn rounded_hinge<F: Real>(margin: F, multiplier: F, width: F) -> (f64, F) {
+    let slope = (multiplier + (F::one() - margin) / width).max(F::zero()).min(F::one());
+    let own: f64 = slope.into();
+    (own * (1.0 - margin.into() + width.into() * (multiplier.into() - 0.5 * own)), slope)
+}

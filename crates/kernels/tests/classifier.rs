@@ -1,0 +1,120 @@
+use phenosql_kernels::classifier::{Feature, Fit, Loss, Options, fit, probability};
+use phenosql_kernels::{Rows, Unlimited};
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+
+struct Data {
+    rows: Rows<Feature>,
+    labels: Vec<bool>,
+}
+
+/// Counts of codes with a long tail. A sample is positive if over a fifth of its events, give or take `noise`, have
+/// one code in five.
+fn counts(samples: usize, events: usize, codes: usize, noise: f64, seed: u64) -> Data {
+    let (mut rng, mut data) = (ChaCha8Rng::seed_from_u64(seed), Data { rows: Rows::default(), labels: Vec::new() });
+    for _ in 0..samples {
+        let length = rng.random_range(events / 4..2 * events);
+        let mut own: Vec<_> = (0..length).map(|_| (codes as f64 * rng.random::<f64>().powi(2)) as u32).collect();
+        own.sort_unstable();
+        let share = own.iter().filter(|&code| code % 5 == 2).count() as f64 / length as f64;
+        data.labels.push(share + noise * (rng.random::<f64>() - 0.5) > 0.22);
+        data.rows
+            .push_row(own.chunk_by(|a, b| a == b).map(|same| Feature { column: same[0], value: same.len() as f64 }));
+    }
+    data
+}
+
+impl Data {
+    fn fit(&self, columns: usize, loss: Loss, c: Option<f64>, l1_ratio: f64) -> Fit {
+        let patients: Vec<_> = (0..self.labels.len() as u32).collect();
+        let options = Options { loss, c, l1_ratio, hold_out: false, seed: 0 };
+        let fit = fit(&self.rows, &vec![Some(1.0); columns], &self.labels, &patients, &options, &Unlimited).unwrap();
+        assert!(fit.converged, "{options:?}");
+        fit
+    }
+
+    /// Each sample's label less its probability.
+    fn errors(&self, fit: &Fit) -> Vec<f64> {
+        let error =
+            |(row, &label): (&[Feature], &bool)| f64::from(label) - probability(fit.linear.score(row.iter().copied()));
+        self.rows.iter().zip(&self.labels).map(error).collect()
+    }
+
+    fn log_loss(&self, fit: &Fit) -> f64 {
+        -self.errors(fit).iter().map(|error| (1.0 - error.abs()).ln()).sum::<f64>() / self.labels.len() as f64
+    }
+}
+
+#[test]
+fn probabilities_stay_calibrated_when_the_classes_separate() {
+    let (train, test) = (counts(30_000, 80, 300, 0.0, 0), counts(10_000, 80, 300, 0.0, 1));
+    for c in [None, Some(100.0)] {
+        let [hinge, logistic] = [Loss::Hinge, Loss::Logistic].map(|loss| train.fit(300, loss, c, 0.0));
+        let losses = [test.log_loss(&hinge), test.log_loss(&logistic)];
+        assert!(losses[0] < 1.5 * losses[1] && losses[1] < 0.02, "{losses:?}");
+        assert!((test.errors(&hinge).iter().sum::<f64>() / 10_000.0).abs() < 0.003);
+    }
+}
+
+#[test]
+fn logistic_weights_zero_the_gradient_whether_narrow_wide_or_separable() {
+    for (samples, events, codes, noise) in [(400, 30, 50, 0.5), (300, 1000, 100_000, 0.1), (1000, 200, 20, 0.0)] {
+        let (data, c) = (counts(samples, events, codes, noise, 2), 0.5);
+        let fit = data.fit(codes, Loss::Logistic, Some(c), 0.0);
+        let (mut gradient, errors) = (fit.linear.weights.clone(), data.errors(&fit));
+        for (row, error) in data.rows.iter().zip(&errors) {
+            row.iter().for_each(|own| gradient[own.column as usize] -= c * error * own.value);
+        }
+        let norm = |values: &[f64]| values.iter().map(|own| own * own).sum::<f64>().sqrt();
+        assert!(norm(&gradient) < 0.01 * norm(&fit.linear.weights), "{codes} codes: {}", norm(&gradient));
+        assert!(errors.iter().sum::<f64>().abs() < 1e-2);
+        let scores = data.rows.iter().map(|row| fit.linear.score(row.iter().copied()));
+        assert!(scores.zip(&fit.scores).all(|(own, given)| (own - given).abs() < 1e-4));
+    }
+}
+
+/// Columns that no sample has change nothing but the method.
+#[test]
+fn the_two_hinge_solvers_agree() {
+    for (codes, c) in [(20, 0.01), (20, 1.0), (150, 0.1), (150, 100.0)] {
+        let data = counts(200, 30, codes, 0.3, 3);
+        let [primal, dual] = [codes, 1000].map(|columns| data.fit(columns, Loss::Hinge, Some(c), 0.0));
+        let weights = |fit: &Fit| fit.linear.weights.iter().map(|own| own / fit.calibration_slope).collect::<Vec<_>>();
+        let worst = weights(&primal).iter().zip(weights(&dual)).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
+        assert!(worst < 0.01, "{codes} codes and c = {c} differ by {worst}");
+    }
+}
+
+#[test]
+fn threads_do_not_change_a_fit() {
+    for (samples, events, codes) in [(20_000, 30, 200), (1500, 1000, 70_000)] {
+        let data = counts(samples, events, codes, 0.2, 4);
+        for (loss, l1_ratio) in [(Loss::Hinge, 0.0), (Loss::Logistic, 0.1)] {
+            let on = |threads| {
+                let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+                pool.install(|| data.fit(codes, loss, None, l1_ratio))
+            };
+            assert!(on(1) == on(3));
+        }
+    }
+}
+
+#[test]
+fn features_of_any_allowed_size_are_fitted_unscaled() {
+    let (train, test) = (counts(2000, 30, 20, 0.2, 5), counts(2000, 30, 20, 0.2, 6));
+    let best = test.log_loss(&train.fit(20, Loss::Logistic, None, 0.0));
+    for size in [1e4, 1e12, 1e28] {
+        let scaled = |data: &Data| Data {
+            rows: data
+                .rows
+                .iter()
+                .map(|row| row.iter().map(|own| Feature { value: own.value * size, ..*own }))
+                .collect(),
+            labels: data.labels.clone(),
+        };
+        for loss in [Loss::Hinge, Loss::Logistic] {
+            let own = scaled(&test).log_loss(&scaled(&train).fit(20, loss, None, 0.0));
+            assert!(own < best + 0.01, "{loss:?} at {size}: {own} against {best}");
+        }
+    }
+}
