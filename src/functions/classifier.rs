@@ -2,7 +2,6 @@
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Schema};
-use phenosql_kernels::Rows;
 use phenosql_kernels::classifier::{self, Feature, Loss, MIN_PATIENTS_TO_TUNE, Options, probability};
 
 use super::classifier_model::{ClassifierModel, Training};
@@ -130,19 +129,20 @@ fn read_training(job: &Job) -> Result<Training> {
         job.notify(&format!("labelled samples with no features: {bare} of {}", labelled.len()));
     }
     let translation = given.codes.translate(&names);
-    let fill = |at: usize, cells: &mut Vec<Feature>| cells.extend(known(row(labelled[at].0), &translation));
+    let sources: Vec<_> = labelled.iter().map(|&(sample, _)| found[sample].map(|own| own as usize)).collect();
+    let mut features = given.rows;
+    features.keep(&sources, |feature| known(feature, &translation));
     Ok(Training {
-        features: Rows::in_parallel(labelled.len(), given.rows.items().len(), fill),
+        features,
         labels: labelled.iter().map(|&(_, label)| label).collect(),
         patients: labelled.iter().map(|&(sample, _)| population.samples.patients[sample]).collect(),
         names,
     })
 }
 
-/// The features that have a translation, under it. A zero is the same as no row.
-fn known<'a>(row: &'a [Feature], translation: &'a [Option<u32>]) -> impl Iterator<Item = Feature> + 'a {
-    let nonzero = row.iter().filter(|feature| feature.value != 0.0);
-    nonzero.filter_map(|feature| Some(Feature { column: translation[feature.column as usize]?, ..*feature }))
+/// A feature under its translation, if it has one. A zero is the same as no row.
+fn known(feature: Feature, translation: &[Option<u32>]) -> Option<Feature> {
+    Some(Feature { column: translation[feature.column as usize].filter(|_| feature.value != 0.0)?, ..feature })
 }
 
 pub fn score_fields() -> Vec<Field> {
@@ -193,12 +193,13 @@ fn predict(job: &Job) -> Result<()> {
     require_usual_features(job, &model.names, &model.prevalence, &given.codes, given.samples.len())?;
 
     let translation = given.codes.translate(&model.names);
-    let scores: Vec<_> = rows.iter().map(|row| model.linear.score(known(row, &translation))).collect();
+    let known_of = |sample: usize| rows[sample].iter().filter_map(|&feature| known(feature, &translation));
+    let scores: Vec<_> = (0..rows.len()).map(|sample| model.linear.score(known_of(sample))).collect();
     let carried = population.map(|population| population.one_row_each(job)).transpose()?;
     job.emit(rows.len(), |name, range| {
         Ok(match (name, &carried) {
             _ if let Some(column) = score_column(name, &scores[range.clone()]) => column,
-            ("n_features", _) => integers(rows[range].iter().map(|row| known(row, &translation).count())),
+            ("n_features", _) => integers(range.map(|sample| known_of(sample).count())),
             (_, Some(patients)) => patients[name].slice(range.start, range.len()),
             (key, None) => given.samples.column(key, range.map(|sample| sample as u32))?,
         })

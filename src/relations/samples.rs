@@ -12,7 +12,6 @@ use rayon::prelude::*;
 
 use super::clock::common_time_type;
 use super::columns::{convert, field, is_whole, show};
-use super::vocabulary::Interner;
 use crate::engine::{Arguments, Result, fail};
 
 pub const KEY_COLUMNS: [&str; 2] = ["patient_id", "index_time"];
@@ -94,16 +93,15 @@ impl SampleKey {
     /// The distinct samples of a batch, and each row's number among them.
     pub fn group(&self, batch: &RecordBatch) -> Result<(Samples, Vec<u32>)> {
         let (keys, lengths) = self.runs(batch)?;
-        let is_in_order = keys.iter().zip(keys.iter().skip(1)).all(|(a, b)| a < b);
-        if is_in_order {
-            let numbers = (0..).zip(lengths).flat_map(|(number, length)| repeat_n(number, length as usize));
-            return Ok((self.samples(keys.iter().map(|key| key.data().into()).collect())?, numbers.collect()));
+        let mut order: Vec<_> = (0..keys.num_rows()).collect();
+        order.par_sort_by_key(|&run| keys.row(run));
+        let (mut distinct, mut numbers) = (Vec::new(), vec![0; order.len()]);
+        for same in order.chunk_by(|&a, &b| keys.row(a) == keys.row(b)) {
+            same.iter().for_each(|&run| numbers[run] = distinct.len() as u32);
+            distinct.push(keys.row(same[0]).data().into());
         }
-        let mut interner = Interner::default();
-        let numbers: Vec<_> = keys.iter().map(|key| interner.number(key.data())).collect();
-        let (keys, ranks) = Interner::merge(vec![interner]);
-        let run = |(number, length): (u32, u32)| repeat_n(ranks[0][number as usize], length as usize);
-        Ok((self.samples(keys)?, numbers.into_iter().zip(lengths).flat_map(run).collect()))
+        let rows = numbers.into_iter().zip(lengths).flat_map(|(number, length)| repeat_n(number, length as usize));
+        Ok((self.samples(distinct)?, rows.collect()))
     }
 
     /// For each row of a batch, its sample's number among `samples`, which come from this key.
@@ -172,7 +170,17 @@ impl Samples {
 
     /// The number in `other` of each of these samples. Both come from one [`SampleKey`].
     pub fn translate(&self, other: &Self) -> Vec<Option<u32>> {
-        self.keys.par_iter().map(|key| other.position(key)).collect()
+        // Both are in order, so a sample most often follows the last one found.
+        let find = |next: &mut usize, key: &[u8]| {
+            let found = if other.keys.get(*next).is_some_and(|own| **own == *key) {
+                *next as u32
+            } else {
+                other.position(key)?
+            };
+            *next = found as usize + 1;
+            Some(found)
+        };
+        self.keys.par_iter().map_init(|| 0, |next, key| find(next, key)).collect()
     }
 
     /// One of [`KEY_COLUMNS`], with a row for each of `samples`.

@@ -1,5 +1,7 @@
 //! Codes as small numbers.
 
+use std::cmp::Ordering;
+
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Int64Type};
@@ -12,6 +14,8 @@ use crate::engine::Result;
 /// Numbers byte strings in the order that it meets them.
 #[derive(Default)]
 pub struct Interner {
+    /// Holds the keys for as long as they come in order, as a sorted extract's do. Then `numbers` takes over.
+    ascending: Vec<Box<[u8]>>,
     numbers: HashMap<Box<[u8]>, u32>,
     /// Spares an integer code its conversion to text on every row.
     integers: HashMap<i64, u32>,
@@ -21,6 +25,15 @@ pub struct Interner {
 impl Interner {
     #[inline]
     pub fn number(&mut self, key: &[u8]) -> u32 {
+        if self.numbers.is_empty() {
+            match self.ascending.last().map_or(Ordering::Greater, |last| key.cmp(last)) {
+                Ordering::Less => self.numbers.extend(std::mem::take(&mut self.ascending).into_iter().zip(0..)),
+                order => {
+                    self.ascending.extend(order.is_gt().then(|| key.into()));
+                    return self.ascending.len() as u32 - 1;
+                }
+            }
+        }
         self.numbers.get(key).copied().unwrap_or_else(|| {
             let next = self.numbers.len() as u32;
             self.numbers.insert(key.into(), next);
@@ -30,7 +43,19 @@ impl Interner {
 
     /// About what it holds, for short keys.
     pub fn bytes(&self) -> usize {
-        self.numbers.len() * 64
+        self.len() * 64
+    }
+
+    fn len(&self) -> usize {
+        self.ascending.len() + self.numbers.len()
+    }
+
+    /// In the order of their numbers.
+    fn into_keys(self) -> Vec<Box<[u8]>> {
+        let mut keys = self.ascending;
+        keys.resize(keys.len() + self.numbers.len(), Box::default());
+        self.numbers.into_iter().for_each(|(key, number)| keys[number as usize] = key);
+        keys
     }
 
     /// The array has no nulls.
@@ -63,11 +88,13 @@ impl Interner {
     /// All the keys in sorted order, and for each interner the rank of each of its numbers. Sorting is what makes
     /// results independent of the order of rows.
     pub fn merge(interners: Vec<Self>) -> (Vec<Box<[u8]>>, Vec<Vec<u32>>) {
-        let mut ranks: Vec<_> = interners.iter().map(|own| vec![0; own.numbers.len()]).collect();
-        let entries =
-            |(owner, own): (usize, Self)| own.numbers.into_iter().map(move |(key, number)| (key, owner, number));
+        let mut ranks: Vec<_> = interners.iter().map(|own| vec![0; own.len()]).collect();
+        let entries = |(owner, own): (usize, Self)| {
+            own.into_keys().into_iter().zip(0u32..).map(move |(key, number)| (key, owner, number))
+        };
         let mut all: Vec<_> = interners.into_iter().enumerate().flat_map(entries).collect();
-        all.par_sort_unstable();
+        // This sort merges the stretches that are in order already.
+        all.par_sort();
         let mut keys = Vec::new();
         for (key, owner, number) in all {
             if keys.last() != Some(&key) {

@@ -111,6 +111,24 @@ impl<T> Rows<T> {
         chosen
     }
 
+    /// Becomes the rows `sources`, which rise, with the items that `change` keeps. `None` is an empty row.
+    pub fn keep(&mut self, sources: &[Option<usize>], change: impl Fn(T) -> Option<T>)
+    where
+        T: Copy,
+    {
+        let (old, mut kept) = (std::mem::replace(&mut self.bounds, vec![0]), 0);
+        for source in sources {
+            for at in source.map_or(0..0, |row| old[row]..old[row + 1]) {
+                if let Some(item) = change(self.items[at]) {
+                    self.items[kept] = item;
+                    kept += 1;
+                }
+            }
+            self.bounds.push(kept);
+        }
+        self.items.truncate(kept);
+    }
+
     /// Cuts the rows into ranges of about `items` items each.
     pub fn chunks(&self, items: usize) -> Vec<Range<usize>> {
         let mut chunks = Vec::new();

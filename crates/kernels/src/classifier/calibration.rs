@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::losses::logistic;
+use super::losses::Total;
 use super::{Linear, probability};
 use crate::statistics::mean_and_spread;
 
@@ -91,13 +91,19 @@ fn newton(points: &[(f64, f64)], base: f64) -> (f64, f64) {
 
 /// The loss, its gradient and its Hessian.
 fn derivatives(points: &[(f64, f64)], (slope, offset): (f64, f64)) -> [f64; 6] {
-    let terms = |&(x, target): &(f64, f64)| {
-        let score = slope * x + offset;
-        let (loss, fall) = logistic(-score);
-        let (error, curvature) = (fall - target, fall * (1.0 - fall));
-        [loss - target * score, error * x, error, curvature * x * x, curvature * x, curvature]
-    };
     let add = |a: [f64; 6], b: [f64; 6]| std::array::from_fn(|at| a[at] + b[at]);
-    let parts: Vec<_> = points.par_chunks(4096).map(|part| part.iter().map(terms).fold([0.0; 6], add)).collect();
+    let of_part = |part: &[(f64, f64)]| {
+        let mut losses = Total::ZERO;
+        let terms = part.iter().map(|&(x, target)| {
+            let score = slope * x + offset;
+            let chance = losses.add_logistic(-score, 1.0);
+            let (error, curvature) = (chance - target, chance * (1.0 - chance));
+            [-target * score, error * x, error, curvature * x * x, curvature * x, curvature]
+        });
+        let mut sums = terms.fold([0.0; 6], add);
+        sums[0] += losses.value();
+        sums
+    };
+    let parts: Vec<_> = points.par_chunks(4096).map(of_part).collect();
     parts.into_iter().fold([0.0, 0.0, 0.0, 1e-9, 0.0, 1e-9], add)
 }

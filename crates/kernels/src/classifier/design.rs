@@ -38,16 +38,19 @@ impl Design {
     pub fn new(features: &Rows<Feature>, given: &[Option<f64>], is_tiled: bool, control: &dyn Control) -> Result<Self> {
         let columns = given.len();
         let samples = features.len() as f64;
-        let (mut counts, mut means) = (vec![0.0; columns], vec![0.0; columns]);
+        // About each feature's first value, which keeps a large mean from swamping a small spread.
+        let mut sums = vec![[0.0; 4]; columns];
         for feature in features.items() {
-            counts[feature.column as usize] += 1.0;
-            means[feature.column as usize] += feature.value;
+            let [count, first, sum, squares] = &mut sums[feature.column as usize];
+            *first = if *count == 0.0 { feature.value } else { *first };
+            let own = feature.value - *first;
+            (*count, *sum, *squares) = (*count + 1.0, *sum + own, *squares + own * own);
         }
-        means.iter_mut().for_each(|mean| *mean /= samples);
-        let mut squares: Vec<f64> = (0..columns).map(|j| (samples - counts[j]) * means[j] * means[j]).collect();
-        for feature in features.items() {
-            squares[feature.column as usize] += (feature.value - means[feature.column as usize]).powi(2);
-        }
+        let summary = |[count, first, sum, squares]: [f64; 4]| {
+            let (sum, squares) = (sum - (samples - count) * first, squares + (samples - count) * first * first);
+            (count, first + sum / samples, (squares - sum * sum / samples).max(0.0))
+        };
+        let (counts, means, squares): (Vec<_>, Vec<_>, Vec<_>) = sums.into_iter().map(summary).collect();
         let factor = |j: usize| match (squares[j] / counts[j]).sqrt() {
             // A constant's spread is rounding, and must not be blown up into a feature.
             spread if counts[j] == 0.0 || spread <= 1e-9 * means[j].abs() => 0.0,

@@ -105,7 +105,8 @@ impl<F: Real, const N: usize> Pass<'_, F, N> {
             vectors::add_scaled(early.1.as_flattened_mut(), late.1.as_flattened(), 1.0);
             return (early.0 + late.0, early.1);
         }
-        let (mut totals, mut pulls, mut gradient) = ([0.0; N], [0.0; N], vec![[F::zero(); N]; self.weights.len() + 1]);
+        let (mut totals, mut pulls, mut gradient) =
+            ([Total::ZERO; N], [0.0; N], vec![[F::zero(); N]; self.weights.len() + 1]);
         let tiles = &self.problem.design.tiles;
         let awake = (first..).zip(samples).filter(|&(number, _)| self.resting.get(number) != Some(&true));
         let (mut awake, mut slopes): (Vec<_>, Vec<_>) = (awake.collect(), Vec::new());
@@ -119,16 +120,19 @@ impl<F: Real, const N: usize> Pass<'_, F, N> {
             }
             slopes.resize(block.len(), [F::zero(); N]);
             for ((_, sample), slopes) in block.iter().zip(&mut slopes) {
-                let margins = sample.scores.map(|score| sample.sign * score);
-                let losses: [_; N] =
+                let falls: [F; N] = from_fn(|at| {
+                    let (margin, weight) = (sample.sign * sample.scores[at], sample.weights[at]);
                     match self.problem.loss {
-                        Loss::Hinge => from_fn(|at| rounded_hinge(margins[at], sample.multipliers[at], self.width)),
-                        Loss::Logistic => from_fn(|at| {
-                            if sample.weights[at] > F::zero() { logistic(margins[at]) } else { (0.0, F::zero()) }
-                        }),
-                    };
-                *slopes = from_fn(|at| -sample.sign * sample.weights[at] * losses[at].1);
-                totals = from_fn(|at| totals[at] + sample.weights[at].into() * losses[at].0);
+                        Loss::Hinge => {
+                            let (loss, fall) = rounded_hinge(margin, sample.multipliers[at], self.width);
+                            totals[at].plain += weight.into() * loss;
+                            fall
+                        }
+                        Loss::Logistic if weight == F::zero() => weight,
+                        Loss::Logistic => totals[at].add_logistic(margin, weight.into()),
+                    }
+                });
+                *slopes = from_fn(|at| -sample.sign * sample.weights[at] * falls[at]);
                 pulls = from_fn(|at| pulls[at] + slopes[at].into());
             }
             for tile in tiles {
@@ -139,16 +143,36 @@ impl<F: Real, const N: usize> Pass<'_, F, N> {
             }
         }
         gradient[self.weights.len()] = pulls.map(F::of);
-        (totals.iter().sum(), gradient)
+        (totals.iter().map(Total::value).sum(), gradient)
     }
 }
 
-/// The loss, and how fast it falls.
-#[inline(always)]
-pub fn logistic<F: Real>(margin: F) -> (f64, F) {
-    let odds = (-margin.abs()).exp();
-    let loss = (F::one() + odds).ln().into() + (-margin.into()).max(0.0);
-    (loss, if margin > F::zero() { odds } else { F::one() } / (F::one() + odds))
+/// A weighted sum of losses: `plain + weight × ln(product)`. One logarithm of a product stands for many.
+#[derive(Clone, Copy)]
+pub struct Total {
+    plain: f64,
+    weight: f64,
+    product: f64,
+}
+
+impl Total {
+    pub const ZERO: Self = Self { plain: 0.0, weight: 0.0, product: 1.0 };
+
+    /// Returns how fast the loss falls with the margin.
+    #[inline(always)]
+    pub fn add_logistic<F: Real>(&mut self, margin: F, weight: f64) -> F {
+        if weight != self.weight || self.product > 1e300 {
+            *self = Self { plain: self.value(), weight, product: 1.0 };
+        }
+        let odds = (-margin.abs()).exp();
+        self.plain += weight * (-margin.into()).max(0.0);
+        self.product *= 1.0 + odds.into();
+        (if margin > F::zero() { odds } else { F::one() }) / (F::one() + odds)
+    }
+
+    pub fn value(&self) -> f64 {
+        self.plain + self.weight * self.product.ln()
+    }
 }
 
 /// The hinge's augmented Lagrangian, raised to be zero for a wide margin, and how fast it falls.
