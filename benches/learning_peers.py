@@ -28,9 +28,9 @@ Floats = NDArray[np.float64]
 Labels = NDArray[np.bool_]
 
 
-def stepmix_groups(seen: NDArray[np.int8]) -> NDArray[np.int64]:
-    model = StepMix(4, measurement="binary", n_init=10, random_state=0, progress_bar=0)
-    columns = seen.reshape(len(seen), -1)
+def stepmix_groups(seen: NDArray[np.int8], tolerance: float) -> NDArray[np.int64]:
+    model = StepMix(4, measurement="binary", n_init=10, abs_tol=tolerance, random_state=0, progress_bar=0)
+    columns = seen.reshape(len(seen), -1).astype(np.float64)
     groups: NDArray[np.int64] = model.fit(columns).predict(columns)
     return groups
 

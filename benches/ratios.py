@@ -53,13 +53,15 @@ def signatures(folder: Path) -> Iterator[Ratio]:
 
 def clusters(folder: Path) -> Iterator[Ratio]:
     seen, planted = workload.write_visits(folder / "visits.parquet", 50_000)
-    sql = "COPY (SELECT * FROM chrono_cluster('visits.parquet', 4)) TO 'groups.parquet'"
-    ours = phenosql(folder, sql, runs=5).seconds
-    found = pl.read_parquet(folder / "groups.parquet").sort("patient_id")["cluster_id"].to_numpy() - 1
-    theirs, groups = fastest(partial(peers.stepmix_groups, seen), 2)
-    own, other = peers.accuracy(found, planted), peers.accuracy(groups, planted)
-    answers = require(own >= other - 0.001, f"accuracy {own:.4f} against {other:.4f}")
-    yield Ratio("`chrono_cluster`", "StepMix", ours, theirs, 3, answers)
+    for peer, tolerance in [("StepMix", 1e-10), ("StepMix, `abs_tol` 1e-4", 1e-4)]:
+        theirs, groups = fastest(partial(peers.stepmix_groups, seen, tolerance), 1)
+        for method in ["bayesian", "simple"]:
+            sql = f"COPY (SELECT * FROM chrono_cluster('visits.parquet', 4, '{method}')) TO 'groups.parquet'"
+            ours = phenosql(folder, sql, runs=3).seconds
+            found = pl.read_parquet(folder / "groups.parquet").sort("patient_id")["cluster_id"].to_numpy() - 1
+            own, other = peers.accuracy(found, planted), peers.accuracy(groups, planted)
+            answers = require(own >= other - 0.001, f"accuracy {own:.4f} against {other:.4f}")
+            yield Ratio(f"`chrono_cluster`, `'{method}'`", peer, ours, theirs, 3, answers)
 
 
 def patterns(folder: Path, spmf: Path | None) -> Iterator[Ratio]:

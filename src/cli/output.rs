@@ -1,6 +1,7 @@
 //! Prints a result.
 
 use std::io::{self, IsTerminal, Write};
+use std::pin::pin;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
@@ -11,6 +12,7 @@ use arrow::json::writer::{JsonArray, WriterBuilder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches_with_options;
 use clap::ValueEnum;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SendableRecordBatchStream;
 use futures::{Stream, TryStreamExt};
@@ -120,13 +122,15 @@ async fn write(
             put(format!("{table}\n").as_bytes())?;
         }
         Format::Csv => {
-            let (mut next, mut header) = (Some(first), true);
-            while let Some(batch) = next {
-                // Through a buffer, since Arrow's writers hide the kind of an I/O error, and a closed pipe is no failure.
-                let mut text = Vec::new();
-                csv::WriterBuilder::new().with_header(header).build(&mut text).write(&flattened(&batch)?)?;
+            put(&as_csv(&first, true)?)?;
+            let workers = tokio::runtime::Handle::current().metrics().num_workers();
+            let format = |batch| async move {
+                let task = SpawnedTask::spawn(async move { as_csv(&batch, false) });
+                task.join().await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
+            };
+            let mut texts = pin!(batches.map_ok(format).try_buffered(2 * workers));
+            while let Some(text) = texts.try_next().await? {
                 put(&text)?;
-                (next, header) = (batches.try_next().await?, false);
             }
         }
         Format::Json => {
@@ -141,6 +145,13 @@ async fn write(
         }
     }
     Ok(())
+}
+
+/// Through a buffer, since Arrow's writers hide the kind of an I/O error, and a closed pipe is no failure.
+fn as_csv(batch: &RecordBatch, header: bool) -> Result<Vec<u8>> {
+    let mut text = Vec::new();
+    csv::WriterBuilder::new().with_header(header).build(&mut text).write(&flattened(batch)?)?;
+    Ok(text)
 }
 
 /// CSV has no lists or structs, so they are written as the table shows them.

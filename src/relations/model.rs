@@ -62,6 +62,11 @@ pub struct Row {
     pub numbers: Vec<f64>,
 }
 
+impl Row {
+    /// With its short texts, and its copy in a sort.
+    const BYTES: usize = 2 * size_of::<Self>() + 48;
+}
+
 pub struct Model {
     pub kind: String,
     rows: Vec<Row>,
@@ -131,7 +136,8 @@ impl Model {
             },
             _ => fail!("the model has repeated rows, or is several models in one table or folder"),
         }
-        model.rows.par_sort_unstable_by(|a, b| (&a.part, &a.key, &a.text).cmp(&(&b.part, &b.key, &b.text)));
+        // A fit writes long stretches in order, which this sort merges.
+        model.rows.par_sort_by(|a, b| (&a.part, &a.key, &a.text).cmp(&(&b.part, &b.key, &b.text)));
         Ok(model)
     }
 
@@ -180,7 +186,7 @@ impl Model {
         let lists = convert(&batch["numbers"], &DataType::new_list(DataType::Float64, true))?;
         let lists = lists.as_list::<i32>();
         let numbers = lists.values().as_primitive::<Float64Type>().values();
-        job.reserve(batch.num_rows() * size_of::<Row>() + lists.offsets().lengths().sum::<usize>() * size_of::<f64>())?;
+        job.reserve(batch.num_rows() * Row::BYTES + lists.offsets().lengths().sum::<usize>() * size_of::<f64>())?;
         for (row, ends) in lists.offsets().windows(2).enumerate() {
             if versions[row] != f64::from(FORMAT_VERSION) {
                 let (version, newer) = (versions[row], versions[row] > f64::from(FORMAT_VERSION));

@@ -118,3 +118,52 @@ fn features_of_any_allowed_size_are_fitted_unscaled() {
         }
     }
 }
+
+#[test]
+fn a_hinge_with_nothing_to_go_on_gives_the_base_rate() {
+    let noise =
+        |samples| Data { labels: (0..samples).map(|at| at % 10 == 0).collect(), ..counts(samples, 8, 20, 0.0, 7) };
+    for samples in [30, 50, 100, 400, 1000] {
+        let constant =
+            Data { rows: (0..samples).map(|_| [Feature { column: 0, value: 1.0 }]).collect(), ..noise(samples) };
+        let (tiny, small) = (Some(1e-9), Some(1e-3));
+        let settings = [
+            (&constant, None, 0.0),
+            (&noise(samples), small, 1.0),
+            (&noise(samples), tiny, 0.0),
+            (&noise(samples), None, 0.5),
+        ];
+        for ((data, c, l1_ratio), columns) in settings.into_iter().flat_map(|own| [(own, 20), (own, 2000)]) {
+            let bias = data.errors(&data.fit(columns, Loss::Hinge, c, l1_ratio)).iter().sum::<f64>() / samples as f64;
+            assert!(bias.abs() < 0.03, "{samples} samples, {c:?}, {l1_ratio}, {columns} columns: {bias}");
+        }
+    }
+}
+
+#[test]
+fn a_signal_in_the_difference_of_two_like_features_is_found() {
+    let mut rng = ChaCha8Rng::seed_from_u64(8);
+    let mut data = Data { rows: Rows::default(), labels: Vec::new() };
+    for _ in 0..16_000 {
+        let [shared, own] = [(); 2].map(|()| rng.random_range(-1.7..1.7));
+        data.rows.push_row([(0, shared), (1, shared + 0.01 * own)].map(|(column, value)| Feature { column, value }));
+        data.labels.push(rng.random::<f64>() < probability(own + 0.3 * shared));
+    }
+    for (loss, c) in [Loss::Logistic, Loss::Hinge].into_iter().flat_map(|loss| [(loss, None), (loss, Some(100.0))]) {
+        let fit = data.fit(2, loss, c, 0.0);
+        assert!((fit.linear.weights[1] / 100.0 - 1.0).abs() < 0.1, "{loss:?}, {c:?}: {:?}", fit.linear);
+    }
+}
+
+#[test]
+fn the_largest_c_still_separates_separable_classes() {
+    for seed in 0..12 {
+        let data = counts(300 + 200 * seed as usize, 60, 10, 0.0, seed);
+        let patients: Vec<_> = (0..data.labels.len() as u32).collect();
+        for loss in [Loss::Hinge, Loss::Logistic] {
+            let options = Options { loss, c: Some(1e9), l1_ratio: 0.0, hold_out: false, seed };
+            let fit = fit(&data.rows, &[None; 10], &data.labels, &patients, &options, &Unlimited).unwrap();
+            assert!(data.log_loss(&fit) < 0.05, "{loss:?} with seed {seed}: {}", data.log_loss(&fit));
+        }
+    }
+}

@@ -36,23 +36,33 @@ impl Calibration {
 
     /// Puts zero at the score that balances the classes, and gives scores a unit spread about it. Neither of the
     /// hinge's own is stable: its intercept can be undetermined, and its weights grow with the samples that they
-    /// separate. A point is a training score and its weight, which is negative for a negative sample.
-    pub fn standardising(points: &[(f64, f64)]) -> Self {
-        let mut centre = 0.0;
-        for _ in 0..50 {
+    /// separate. Scores that differ by no more than their relative `precision` all become zero.
+    pub fn standardising(classes: &[Vec<f64>; 2], precision: f64) -> Self {
+        let mean = |term: &dyn Fn(f64) -> f64| -> f64 {
+            classes.iter().map(|own| 0.5 * own.iter().map(|&score| term(score)).sum::<f64>() / own.len() as f64).sum()
+        };
+        let spread_about = |centre: f64| mean(&|score| (score - centre).powi(2)).sqrt();
+        let middle = mean(&|score| score);
+        let spread = spread_about(middle);
+        if spread <= 1e-15 + precision * middle.abs() {
+            return Self { slope: 0.0, offset: 0.0 };
+        }
+        // Newton's method, until a logistic curve about the centre errs as much on one class as on the other.
+        let mut centre = if spread < 1.0 { middle } else { 0.0 };
+        for _ in (0..50).take_while(|_| spread > 1e-3) {
             let (mut excess, mut rate) = (0.0, f64::MIN_POSITIVE);
-            for &(score, weight) in points {
-                let error = probability(weight.signum() * (centre - score));
-                (excess, rate) = (excess - weight * error, rate + weight.abs() * error * (1.0 - error));
+            for (own, sign) in classes.iter().zip([1.0, -1.0]) {
+                let errors = own.iter().map(|score| probability(sign * (score - centre)));
+                let (sum, squares) = errors.fold((0.0, 0.0), |(sum, squares), own| (sum + own, squares + own * own));
+                excess += sign * sum / own.len() as f64;
+                rate += (sum - squares) / own.len() as f64;
             }
             centre += (excess / rate).clamp(-1.0, 1.0);
             if excess.abs() < 0.05 * rate {
                 break;
             }
         }
-        let spread = points.iter().map(|(score, weight)| weight.abs() * (score - centre).powi(2)).sum::<f64>().sqrt();
-        // A constant's spread is rounding.
-        let slope = if spread > 1e-12 { 1.0 / spread } else { 1.0 };
+        let slope = 1.0 / spread_about(centre);
         Self { slope, offset: -slope * centre }
     }
 

@@ -11,7 +11,7 @@ use super::vectors::{self, Real};
 
 const BLOCK: usize = 32;
 /// Over this stretch of margins, a multiplier of a half rounds the hinge from 0 to 2.
-const USUAL_WIDTH: f64 = 2.0;
+pub const USUAL_WIDTH: f64 = 2.0;
 
 pub struct Losses<'a, F, const N: usize> {
     problem: &'a Problem<'a>,
@@ -19,6 +19,8 @@ pub struct Losses<'a, F, const N: usize> {
     pub samples: Vec<Sample<F, N>>,
     /// The stretch of margins over which the hinge's corner is rounded.
     pub width: f64,
+    /// The margin past which a sample may rest.
+    pub certain: f64,
     /// Samples that evaluations pass over for now. It may be empty.
     resting: Vec<bool>,
 }
@@ -26,7 +28,8 @@ pub struct Losses<'a, F, const N: usize> {
 impl<'a, F: Real, const N: usize> Losses<'a, F, N> {
     pub fn new(problem: &'a Problem, mut samples: Vec<Sample<F, N>>) -> Self {
         samples.iter_mut().for_each(|own| own.multipliers = [F::of(0.5); N]);
-        Self { problem, samples, width: USUAL_WIDTH, resting: Vec::new() }
+        let certain = if problem.loss == Loss::Hinge { 4.0 } else { 16.0 };
+        Self { problem, samples, width: USUAL_WIDTH, certain, resting: Vec::new() }
     }
 
     /// The gradient has the weights' slopes, and then the intercepts'.
@@ -39,7 +42,7 @@ impl<'a, F: Real, const N: usize> Losses<'a, F, N> {
 
     /// Where the classes nearly separate, most samples are too far from the boundary to have any loss.
     pub fn rest_the_certain(&mut self) {
-        let certain = F::of(if self.problem.loss == Loss::Hinge { 4.0 } else { 16.0 });
+        let certain = F::of(self.certain);
         self.resting =
             self.samples.iter().map(|own| own.scores.iter().all(|&score| own.sign * score > certain)).collect();
         if self.resting.iter().filter(|&&rests| rests).count() < self.samples.len() / 3 {

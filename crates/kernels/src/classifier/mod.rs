@@ -143,13 +143,17 @@ pub fn fit(
     let validated = tuning::cross_validate(&problem, patients, options)?;
     let c = validated.as_ref().map_or(options.c.unwrap_or(1.0), |own| own.c);
 
-    let mut solver = Solver::whole(&problem, validated.as_ref().map(|own| &own.start[..]), options.seed)?;
+    let mut solver = Solver::whole(&problem, validated.as_ref().map(|own| &own.start), options.seed)?;
     let outcome = solver.solve(c, Effort::Final)?;
     let (mut linear, mut scores) = (solver.linear(), solver.scores());
     let calibration = match (&validated, options.loss) {
         (_, Loss::Logistic) => Calibration::NONE,
         (Some(own), Loss::Hinge) => own.calibration.after(solver.standardising(0)),
-        (None, Loss::Hinge) => Calibration::fit(&scores, labels),
+        (None, Loss::Hinge) => {
+            let standard = solver.standardising(0);
+            Calibration::fit(&scores.iter().map(|&score| standard.of(score)).collect::<Vec<_>>(), labels)
+                .after(standard)
+        }
     };
     calibration.apply(&mut linear);
     scores.iter_mut().for_each(|score| *score = calibration.of(*score));
@@ -183,15 +187,15 @@ pub(crate) fn fit_ridge(
 /// The minimiser itself, on rows as they are, with a ridge penalty and no calibration.
 pub(crate) fn fit_exactly(
     rows: Rows<Cell>,
-    columns: usize,
     labels: &[bool],
     loss: Loss,
     c: f64,
+    near: &Linear,
     control: &dyn Control,
 ) -> Result<Linear> {
-    let (design, control) = (Design::scaled(rows, columns), &Scope::new(control));
+    let (design, control) = (Design::scaled(rows, near.weights.len()), &Scope::new(control));
     let problem = Problem::new(&design, labels, None, loss, 0.0, control);
-    let mut solver = Solver::whole(&problem, None, 0)?;
+    let mut solver = Solver::whole(&problem, Some(near), 0)?;
     solver.solve(c, Effort::Final)?;
     Ok(solver.linear())
 }

@@ -7,11 +7,11 @@ use std::array::from_fn;
 use rayon::prelude::*;
 
 use super::lanes::Sample;
-use super::losses::Losses;
+use super::losses::{Losses, USUAL_WIDTH};
 use super::memory::Memory;
 use super::problem::Problem;
 use super::vectors::{self, Real, combine, dot, update};
-use super::{Effort, Loss, Outcome};
+use super::{Effort, Linear, Loss, Outcome};
 use crate::Result;
 
 /// Steps between evaluations of every sample.
@@ -22,7 +22,7 @@ pub struct Primal<'a, F, const N: usize> {
     pub losses: Losses<'a, F, N>,
     /// Each feature's weights, then the scores of the mean sample. Those depend on the weights far less than
     /// intercepts do.
-    pub point: Vec<F>,
+    point: Vec<F>,
     /// The answer for the `c` before last.
     earlier: Option<Vec<F>>,
     /// The penalties, beside a mean loss.
@@ -55,24 +55,26 @@ impl<'a, F: Real, const N: usize> Primal<'a, F, N> {
         let (strength, l1_ratio) = (1.0 / (c * self.problem.total_weight), self.problem.l1_ratio);
         self.memory.add_ridge(strength * (1.0 - l1_ratio) - self.l2, self.point.len() - N);
         (self.l1, self.l2) = (strength * l1_ratio, strength * (1.0 - l1_ratio));
-        // Whatever the effort, what is left to gain is far under the noise of the sample. In a small
-        // problem precision is cheap.
-        let (samples, cells) = (self.problem.labels.len() as f64, self.problem.design.cells() as f64);
+        // What is left to gain is far under the noise of the sample. In a small problem precision is cheap.
+        let cells = self.problem.design.cells() as f64;
         Ok(match (effort, self.problem.loss) {
-            (Effort::Trial, _) => self.descend(2e-4, 200)?.0,
-            (Effort::Final, Loss::Logistic) => self.descend(1e-11 * (samples / 200.0).powi(3).clamp(1.0, 5e6), 2000)?.0,
+            (Effort::Final, Loss::Logistic) => self.descend((cells / 1e8).powi(3).clamp(1e-11, 5e-5), 2000)?.0,
             (Effort::Final, Loss::Hinge) => self.sharpen((cells / 2e6).powi(2).clamp(1e-6, 0.01), 5000)?,
+            // Which weights an L1 penalty leaves depends on the corner.
+            (Effort::Trial, Loss::Hinge) if l1_ratio > 0.0 => self.sharpen(0.02, 200)?,
+            (Effort::Trial, _) => self.descend(2e-4, 200)?.0,
         })
     }
 
     /// The method of multipliers. It ends when their gap is within `tolerance` of the objective.
     fn sharpen(&mut self, tolerance: f64, budget: usize) -> Result<Outcome> {
         let (mut iterations, mut gap) = (0, 1f64);
+        self.losses.width = USUAL_WIDTH;
         while iterations < budget {
             let (outcome, value) = self.descend(0.02 * tolerance.max(0.1 * gap.min(0.1)), budget - iterations)?;
             iterations += outcome.iterations.max(1);
             let before = std::mem::replace(&mut gap, self.losses.update_multipliers() / value);
-            if gap <= tolerance && before <= 10.0 * tolerance {
+            if outcome.converged && gap <= tolerance && before <= 10.0 * tolerance {
                 return Ok(Outcome { iterations, converged: true });
             }
             if gap > 0.3 * before {
@@ -84,23 +86,33 @@ impl<'a, F: Real, const N: usize> Primal<'a, F, N> {
 
     /// Also gives the objective.
     fn descend(&mut self, tolerance: f64, budget: usize) -> Result<(Outcome, f64)> {
+        // The slope hides what there is to gain from the difference of two like features. With few, going on is cheap.
+        let few = 2e-4 * (self.problem.design.columns() as f64 / 1000.0).powi(2);
+        let tolerance = tolerance.min(few.max(F::epsilon().into()));
         let (mut value, mut gradient) = self.review();
         let (scale, mut iterations) = (self.scale(), 0);
         let is_level = |slope: &[F], value: f64| vectors::scaled_squares(slope, &scale) <= tolerance * value;
-        let (mut slope, mut is_stuck) = (self.steepest_slope(&gradient), false);
+        let (mut slope, mut reviewed) = (self.steepest_slope(&gradient), None);
         loop {
             self.problem.control.checkpoint()?;
-            match self.step(value, &gradient, &slope, &scale) {
-                Some(lower) => (value, gradient) = lower,
-                None => {
-                    is_stuck = !self.memory.forget();
-                    (value, gradient) = self.review();
-                }
+            if self.losses.some_rest() {
+                reviewed.get_or_insert_with(|| (self.point.clone(), value));
             }
+            let lower = self.step(value, &gradient, &slope, &scale);
+            let has_failed = lower.is_none();
+            let is_stuck = has_failed && !self.memory.forget();
+            (value, gradient) = lower.unwrap_or((value, gradient));
             (iterations, slope) = (iterations + 1, self.steepest_slope(&gradient));
             let mut converged = is_level(&slope, value);
-            if self.losses.some_rest() && (converged || iterations % REST == 0 || iterations == budget) {
+            if has_failed || (self.losses.some_rest() && (converged || iterations % REST == 0 || iterations == budget))
+            {
                 (value, gradient) = self.review();
+                if let Some((point, _)) = reviewed.take().filter(|&(_, before)| value > before) {
+                    // The steps since then wronged samples that were resting.
+                    (self.point, self.losses.certain) = (point, 2.0 * self.losses.certain);
+                    self.memory.forget();
+                    (value, gradient) = self.review();
+                }
                 slope = self.steepest_slope(&gradient);
                 converged = is_level(&slope, value);
             }
@@ -185,8 +197,17 @@ impl<'a, F: Real, const N: usize> Primal<'a, F, N> {
         point
     }
 
-    /// A point's weights and intercepts.
-    pub fn split<'b>(&self, point: &'b [F]) -> (&'b [[F; N]], [f64; N]) {
+    /// The weights and the intercepts.
+    pub fn parameters(&self) -> (&[[F; N]], [f64; N]) {
+        self.split(&self.point)
+    }
+
+    pub fn start_from(&mut self, start: &Linear) {
+        let at_mean = start.intercept + dot(&start.weights, &self.problem.means);
+        self.point = start.weights.iter().chain([&at_mean]).flat_map(|&own| [F::of(own); N]).collect();
+    }
+
+    fn split<'b>(&self, point: &'b [F]) -> (&'b [[F; N]], [f64; N]) {
         let (at_mean, weights) = point.as_chunks::<N>().0.split_last().expect("a point has a last parameter");
         let mut intercepts = at_mean.map(Into::into);
         for (weights, mean) in weights.iter().zip(&self.problem.means) {

@@ -54,34 +54,33 @@ impl<'a, F: Real, const N: usize> Solver<'a, F, N> {
 
     /// What makes one model's hinge scores comparable with another's.
     pub fn standardising(&self, model: usize) -> Calibration {
-        let trained = self.samples().iter().filter(|own| own.weights[model] > F::zero());
-        let points = trained.map(|own| (own.scores[model].into(), own.sign.into() * own.weights[model].into()));
-        Calibration::standardising(&points.collect::<Vec<_>>())
+        let scores = [false, true].map(|class| {
+            let own =
+                self.samples().iter().filter(|own| own.weights[model] > F::zero() && (own.sign > F::zero()) == class);
+            own.map(|own| own.scores[model].into()).collect()
+        });
+        Calibration::standardising(&scores, 1000.0 * F::epsilon().into())
     }
 
-    /// The mean of the models, which is a good start for one on all their samples. The dual needs none.
-    pub fn start(&self) -> Vec<f64> {
-        let Self::Primal(own) = self else { return Vec::new() };
-        own.point.chunks(N).map(|models| models.iter().map(|&own| own.into()).sum::<f64>() / N as f64).collect()
+    /// The mean of the models.
+    pub fn linear(&self) -> Linear {
+        let (weights, intercepts) = match self {
+            Self::Primal(own) => own.parameters(),
+            Self::Dual(own) => (&own.weights[..], own.intercepts),
+        };
+        let mean = |models: [f64; N]| models.iter().sum::<f64>() / N as f64;
+        Linear { weights: weights.iter().map(|own| mean(own.map(Into::into))).collect(), intercept: mean(intercepts) }
     }
 }
 
 impl<'a> Solver<'a, f64, 1> {
-    /// One model, on all samples.
-    pub fn whole(problem: &'a Problem, start: Option<&[f64]>, seed: u64) -> Result<Self> {
+    /// One model, on all samples. The dual has no use for a `start`.
+    pub fn whole(problem: &'a Problem, start: Option<&Linear>, seed: u64) -> Result<Self> {
         let mut solver = Self::new(problem, |_| [true], seed)?;
         if let (Self::Primal(own), Some(start)) = (&mut solver, start) {
-            own.point.copy_from_slice(start);
+            own.start_from(start);
         }
         Ok(solver)
-    }
-
-    pub fn linear(&self) -> Linear {
-        let (weights, [intercept]) = match self {
-            Self::Primal(own) => own.split(&own.point),
-            Self::Dual(own) => (&own.weights[..], own.intercepts),
-        };
-        Linear { weights: weights.as_flattened().to_vec(), intercept }
     }
 
     pub fn scores(&self) -> Vec<f64> {

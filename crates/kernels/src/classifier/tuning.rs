@@ -7,12 +7,12 @@ use rayon::prelude::*;
 use super::calibration::Calibration;
 use super::problem::Problem;
 use super::solver::{Effort, Solver};
-use super::{Loss, MIN_PATIENTS_TO_TUNE, Options, total_log_loss};
+use super::{Linear, Loss, MIN_PATIENTS_TO_TUNE, Options, total_log_loss};
 use crate::statistics::mean_and_spread;
 use crate::{Extent, Result, folds};
 
 const FOLDS: usize = 4;
-/// Steps of `c` without a gain before the search ends. A clear loss ends it at once.
+/// Steps of `c` with a higher loss before the search ends. A clear loss ends it at once.
 const PATIENCE: usize = 2;
 
 pub struct Validated {
@@ -22,7 +22,7 @@ pub struct Validated {
     /// Held out and calibrated, in the order of the samples.
     pub scores: Vec<f64>,
     /// Where the final solver starts.
-    pub start: Vec<f64>,
+    pub start: Linear,
 }
 
 /// The `c` with the lowest out-of-fold log-loss. `None` if there is no need, or too few patients.
@@ -59,9 +59,9 @@ pub fn cross_validate(whole: &Problem, patients: &[u32], options: &Options) -> R
         let loss = total_log_loss(&scores, labels);
         // While scores merely grow with c, the model has not yet changed, and a level loss says nothing of what follows.
         let warming_up = (spread < 0.05 || spread > 1.5 * narrower) && loss < best.0 * 1.01;
-        stale = if loss < best.0 * 0.9999 || warming_up { 0 } else { stale + 1 };
+        stale = if loss < best.0 * 1.0001 || warming_up { 0 } else { stale + 1 };
         if loss < best.0 {
-            best = (loss, Some(Validated { c, calibration, scores, start: solver.start() }));
+            best = (loss, Some(Validated { c, calibration, scores, start: solver.linear() }));
         }
         if stale == PATIENCE || (loss > best.0 * (1.0 + clear_loss) && !warming_up) {
             break;

@@ -70,6 +70,7 @@ pub fn gram(matrix: ArrayView2<f32>) -> Array2<f64> {
 }
 
 pub fn sum(vectors: &[Lanes]) -> f64 {
-    let parts = vectors.par_chunks(4096).map(|part| part.as_flattened().iter().map(|&x| f64::from(x)).sum::<f64>());
+    let add = |sums: [f64; LANES], lanes: &Lanes| std::array::from_fn(|lane| sums[lane] + f64::from(lanes[lane]));
+    let parts = vectors.par_chunks(4096).map(|part| part.iter().fold([0.0; LANES], add).iter().sum::<f64>());
     parts.collect::<Vec<_>>().iter().sum()
 }

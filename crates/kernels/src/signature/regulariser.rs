@@ -92,7 +92,7 @@ impl<'a> Regulariser<'a> {
             let (rows, known): (Vec<_>, Vec<_>) =
                 labelled(labels).map(|(sample, label)| (cells(sample), label)).unzip();
             let c = 1.0 / (RIDGE * known.len() as f64);
-            let theta = classifier::fit_exactly(rows.into_iter().collect(), self.k, &known, loss, c, control)?;
+            let theta = classifier::fit_exactly(rows.into_iter().collect(), &known, loss, c, &self.theta, control)?;
             let (refitted, current) = (self.margin_value(loss, labels, a, &theta), self.value(a));
             if self.safe_theta.take().is_some() {
                 self.daring *= 1.3;
@@ -189,7 +189,7 @@ impl<'a> Regulariser<'a> {
         &a[sample * self.k..][..self.k]
     }
 
-    /// One sample's step. `scratch` is as long as `pull`.
+    /// One sample's step, which returns `½a'Ga − pull·a`. `scratch` is as long as `pull`.
     #[inline(always)]
     pub fn solve<S: Simd>(
         &self,
@@ -198,7 +198,7 @@ impl<'a> Regulariser<'a> {
         pull: &[f64],
         scratch: &mut [f64],
         a: &mut [f64],
-    ) {
+    ) -> f64 {
         let (direction, mut search) = match self.omega {
             Omega::Margin(loss, labels) if let Some(label) = labels[sample] => {
                 let weight = self.loss_weight(loss, label);
@@ -213,11 +213,15 @@ impl<'a> Regulariser<'a> {
         loop {
             let force = search.as_ref().map_or(1.0, |(label, weight, own)| own.force * weight * sign(*label));
             scratch.iter_mut().zip(pull).zip(direction).for_each(|((sum, pull), along)| *sum = pull + force * along);
-            simplex.solve(scratch, self.ridges[sample], a);
-            let Some((label, weight, search)) = &mut search else { return };
-            if !search.advance(margin(&self.theta, a, *label), || *weight * simplex.sensitivity(direction)) {
-                return self.forces[sample].store(force.to_bits(), Ordering::Relaxed);
+            let minimum = simplex.solve(scratch, self.ridges[sample], a);
+            if let Some((label, weight, search)) = &mut search {
+                if search.advance(margin(&self.theta, a, *label), || *weight * simplex.sensitivity(direction)) {
+                    continue;
+                }
+                self.forces[sample].store(force.to_bits(), Ordering::Relaxed);
             }
+            let own_part = |(share, along): (&f64, &f64)| share * (0.5 * self.ridges[sample] * share - force * along);
+            return minimum - a.iter().zip(direction).map(own_part).sum::<f64>();
         }
     }
 }

@@ -30,13 +30,6 @@ impl Hull {
         Self { gram: padded.into_iter().collect(), lift, stride }
     }
 
-    /// `½a'Ga − pull·a`.
-    pub fn value(&self, pull: &[f64], a: &[f64]) -> f64 {
-        let curvature =
-            |k: usize| self.row(k).iter().zip(a).map(|(entry, share)| entry * share).sum::<f64>() - self.lift;
-        (0..a.len()).filter(|&k| a[k] > 0.0).map(|k| a[k] * (0.5 * curvature(k) - pull[k])).sum()
-    }
-
     #[inline(always)]
     fn row(&self, k: usize) -> &[f64] {
         &self.gram[k * self.stride..][..self.stride]

@@ -132,7 +132,8 @@ impl<'a> Solver<'a> {
         let active = edges(tiles) * self.bases.width();
         let objective = |solver: &Self| {
             let omega = solver.regulariser.as_ref().map_or(0.0, |own| own.value(&solver.coefficients));
-            0.5 * solver.residual + penalty * dense::sum(&solver.bases.vectors()[..active]) + omega
+            let total = if penalty > 0.0 { dense::sum(&solver.bases.vectors()[..active]) } else { 0.0 };
+            0.5 * solver.residual + penalty * total + omega
         };
         let mut before = objective(self);
         let mut plain = vec![Lanes::default(); active];
@@ -146,14 +147,15 @@ impl<'a> Solver<'a> {
             self.update_bases(tiles, penalty)?;
             extrapolate(&mut self.bases.vectors_mut()[..active], &mut plain, momentum);
             self.update_coefficients(tiles)?;
-            let has_risen = objective(self) > before;
+            let mut after = objective(self);
+            let has_risen = after > before;
             let may_retry = self.regulariser.as_mut().filter(|_| has_risen).and_then(Regulariser::retreat);
             let overshot = has_risen && (momentum > 0.0 || may_retry.is_some());
             if overshot {
                 self.bases.vectors_mut()[..active].copy_from_slice(&plain);
                 self.update_coefficients(tiles)?;
+                after = objective(self);
             }
-            let after = objective(self);
             self.objectives.push(after / self.squares);
             // The floor ends a near-perfect fit before its gains are only rounding.
             if before - after <= tol * after.max(1e-3 * self.squares) && may_retry != Some(true) {
@@ -218,10 +220,7 @@ fn project_block<S: Simd>(
         pull.iter_mut().zip(&*row).for_each(|(wide, &narrow)| *wide = f64::from(narrow));
         total += match regulariser {
             None => simplex.solve(&pull, 0.0, own),
-            Some((regulariser, first)) => {
-                regulariser.solve(&mut simplex, first + at, &pull, &mut scratch, own);
-                hull.value(&pull, own)
-            }
+            Some((regulariser, first)) => regulariser.solve(&mut simplex, first + at, &pull, &mut scratch, own),
         };
         row.iter_mut().zip(&*own).for_each(|(narrow, &wide)| *narrow = wide as f32);
     }
@@ -230,10 +229,10 @@ fn project_block<S: Simd>(
 
 /// Carries `bases` further along their move from `plain`, and leaves their unextended value there.
 fn extrapolate(bases: &mut [Lanes], plain: &mut [Lanes], momentum: f32) {
-    for (new, old) in bases.as_flattened_mut().iter_mut().zip(plain.as_flattened_mut()) {
-        let step = *new - std::mem::replace(old, *new);
-        *new = (*new + momentum * step).max(0.0);
-    }
+    bases.par_iter_mut().zip(plain).with_min_len(1 << 14).for_each(|(new, old)| {
+        let before = std::mem::replace(old, *new);
+        new.iter_mut().zip(before).for_each(|(new, before)| *new = (*new + momentum * (*new - before)).max(0.0));
+    });
 }
 
 fn edges(tiles: &[Tile]) -> usize {
