@@ -9,6 +9,7 @@ mod binder;
 mod call;
 mod copy;
 mod declaration;
+mod distinct_index;
 mod exec;
 mod failure;
 mod group_rows;
@@ -18,11 +19,14 @@ mod lookup;
 mod memory;
 mod nan;
 mod notices;
+mod offset;
+mod opaque;
 mod progress;
 mod pushdown;
 mod query_planner;
 mod recipe;
 mod relation_planner;
+mod sets;
 mod shape;
 mod tally;
 mod unnest;
@@ -68,13 +72,17 @@ pub fn install(context: &SessionContext, library: &Library, copies: Copies) {
     let notices = Arc::new(Notices::default());
     let mut builder = SessionStateBuilder::new_from_existing(state.clone())
         .with_session_id(state.session_id().to_owned())
+        .with_analyzer_rule(Arc::new(sets::MendSets))
         .with_analyzer_rule(Arc::new(unnest::HideUnnestKeys))
         .with_optimizer_rules(pushdown::adapt(state.optimizers()))
+        .with_optimizer_rule(Arc::new(offset::NumberRows))
+        .with_physical_optimizer_rules(opaque::adapt(state.physical_optimizers()))
         .with_physical_optimizer_rule(Arc::new(nan::ReadFloats))
         .with_query_planner(Arc::new(query_planner::Planner { host: Arc::clone(state.query_planner()), copies }));
     builder.config().get_or_insert_default().set_extension(Arc::clone(&notices));
     builder.config().get_or_insert_default().set_extension(Arc::new(Surveys::default()));
     builder.relation_planners().get_or_insert_default().push(Arc::new(relation_planner::Planner(library.tables)));
+    builder.expr_planners().get_or_insert_default().insert(0, Arc::new(distinct_index::IndexTheList));
     let scalars = library.scalars.iter().map(|scalar| Arc::new(scalar()));
     builder.scalar_functions().get_or_insert_default().extend(scalars);
     let adapt = |&declared| Arc::new(AggregateUDF::from(aggregate::Adapter::new(declared, Arc::clone(&notices))));

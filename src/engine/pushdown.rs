@@ -1,4 +1,4 @@
-//! Which filters and projections may pass into a table function.
+//! Which filters and projections may pass into a table function, and which filters must stay where they are.
 
 use std::sync::Arc;
 
@@ -21,8 +21,8 @@ pub fn adapt(rules: &[Rule]) -> Vec<Rule> {
     rules.iter().map(guard).chain([Arc::new(NarrowCalls) as Rule]).collect()
 }
 
-/// DataFusion's rule pushes a filter that names no column, such as `random() < 0.5`, through any extension node. It
-/// would sample a function's input where the user asked for a sample of its output.
+/// DataFusion's rule pushes a filter that names no column, such as `random() < 0.5`, through any node. It would
+/// sample the input of a function, a `GROUP BY` or a join where the user asked for a sample of its output.
 #[derive(Debug)]
 struct GuardFilters(Rule);
 
@@ -42,7 +42,18 @@ impl OptimizerRule for GuardFilters {
             predicates.splice(0..0, split_conjunction(&filter.predicate).into_iter().cloned());
             beneath = &filter.input;
         }
-        let Some(call) = Call::of(beneath) else { return self.0.rewrite(plan, config) };
+        if matches!(beneath, LogicalPlan::Join(join) if join.filter.as_ref().is_some_and(Expr::is_volatile)) {
+            return Ok(Transformed::no(plan));
+        }
+        let Some(call) = Call::of(beneath) else {
+            let (kept, pushed): (Vec<_>, Vec<_>) =
+                predicates.into_iter().partition(|own| must_stay_above(own, beneath));
+            return match (&kept[..], &pushed[..]) {
+                ([], _) => self.0.rewrite(plan, config),
+                (_, []) => Ok(Transformed::no(plan)),
+                _ => self.0.rewrite(filtered(beneath.clone(), pushed)?, config)?.map_data(|own| filtered(own, kept)),
+            };
+        };
         let (pushed, kept): (Vec<_>, Vec<_>) =
             predicates.into_iter().partition(|predicate| match call.function.basis {
                 Basis::Patient => chooses_patients(predicate),
@@ -71,6 +82,15 @@ impl OptimizerRule for GuardFilters {
             }
         }
         Ok(Transformed::yes(filtered(call.rebuilt(inputs, None)?.into_plan(), kept)?))
+    }
+}
+
+fn must_stay_above(predicate: &Expr, plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::TableScan(_) => false,
+        // An aggregate of no rows can still be a row.
+        LogicalPlan::Aggregate(_) if predicate.column_refs().is_empty() => true,
+        _ => predicate.is_volatile(),
     }
 }
 

@@ -17,6 +17,7 @@ mod jobs;
 mod metrics;
 mod object_stores;
 mod omop;
+mod plain_sql;
 mod planner;
 mod real_data;
 mod repl;

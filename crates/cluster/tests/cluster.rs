@@ -1,5 +1,7 @@
 //! A scheduler and two executors, as processes on loopback, against one machine.
 
+mod queries;
+
 use std::fs;
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
@@ -250,4 +252,15 @@ fn queries_of_many_shapes_agree_with_one_machine() {
         "{views} SELECT * FROM signature_transform(temporal_graph(e, 30, 90), '{{tmp}}/chrono.parquet')"
     ));
     assert!(code == 3 && message.contains("not a signature model"), "{message}");
+}
+
+/// `PHENOSQL_ROUNDS=500` makes it search longer.
+#[test]
+fn random_queries_agree_with_one_machine() {
+    let cluster = Cluster::start();
+    cluster.alone(queries::FILES);
+    for seed in 0..std::env::var("PHENOSQL_ROUNDS").map_or(30, |own| own.parse().unwrap()) {
+        let sql = queries::random(seed);
+        assert_eq!(cluster.submit(&sql).lines().skip(1).collect::<Vec<_>>(), cluster.alone(&sql), "{sql}");
+    }
 }
