@@ -14,6 +14,8 @@ use crate::{Extent, Result, folds};
 const FOLDS: usize = 4;
 /// Steps of `c` with a higher loss before the search ends. A clear loss ends it at once.
 const PATIENCE: usize = 2;
+/// With no more than these, going on is cheap, and the loss can fall again when `c` frees the difference of two.
+const FEW_COLUMNS: usize = 100;
 
 pub struct Validated {
     pub c: f64,
@@ -63,7 +65,9 @@ pub fn cross_validate(whole: &Problem, patients: &[u32], options: &Options) -> R
         if loss < best.0 {
             best = (loss, Some(Validated { c, calibration, scores, start: solver.linear() }));
         }
-        if stale == PATIENCE || (loss > best.0 * (1.0 + clear_loss) && !warming_up) {
+        if (stale == PATIENCE && whole.design.columns() > FEW_COLUMNS)
+            || (loss > best.0 * (1.0 + clear_loss) && !warming_up)
+        {
             break;
         }
     }
