@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::classifier::{self, Feature};
 use crate::graph::{Edge, EdgeMap, Graphs};
 use crate::signature::KeptEdge;
-use crate::{Control, Result, Rows, in_waves};
+use crate::{Control, Result, Rows, Scope, in_waves};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Term {
@@ -51,9 +51,12 @@ pub struct Table {
 }
 
 impl Table {
-    /// The terms of all of `parts`.
-    pub fn new(samples: usize, parts: &[&Described], control: &dyn Control) -> Result<Self> {
+    /// `view` is twice the size of the table that it becomes, so it is not kept for the fit.
+    pub fn new(covariates: &Described, view: Vec<Described>, control: &dyn Control) -> Result<Self> {
+        let (samples, parts) = (covariates.len(), Vec::from_iter(std::iter::once(covariates).chain(&view)));
         let cells = parts.iter().map(|part| part.items().len()).sum();
+        let passing = Scope::new(control);
+        passing.reserve(cells * size_of::<(Term, f64)>())?;
         control.reserve(cells * size_of::<Feature>())?;
         let (mut terms, mut columns, mut rows) = (Vec::new(), HashMap::default(), Rows::with_capacity(samples, cells));
         for sample in 0..samples {

@@ -35,27 +35,29 @@ pub(super) fn learn(cohort: &Cohort, labels: &[bool], settings: &Settings, contr
     // Shares are weighed as in tf-idf, so one view leans on rare codes.
     let factor = |term| if let Term::Share(code) = term { Some(rarity[code as usize]) } else { natural_factor(term) };
     let (done, extent) = (Cell::new(0), Extent::Exactly(3 + views.fades.len() + views.scales(settings.scale).len()));
-    let fit = |view: &[&Described], graph: Option<(u8, Scale)>| {
+    let fit = |view: Vec<Described>, graph: Option<(u8, Scale)>| {
         control.report("view", done.replace(done.get() + 1), extent);
         let memory = &Scope::new(control);
-        let mut table = Table::new(labels.len(), &[&[&covariates], view].concat(), memory)?;
+        let mut table = Table::new(&covariates, view, memory)?;
         if let Some((number, scale)) = graph {
             table = with_common_edges(table, records, number, scale, settings, memory)?;
         }
         Scorer::fit(&table, labels, &records.patients, &options, factor, memory)
     };
 
-    let mut fits =
-        vec![fit(&[&describe::counts(records)], None)?, fit(&[&describe::shares(records), &whole_record], None)?];
+    let mut fits = vec![
+        fit(vec![describe::counts(records)], None)?,
+        fit(vec![describe::shares(records), whole_record.clone()], None)?,
+    ];
     for (number, &fade) in (0..).zip(&views.fades) {
-        fits.push(fit(&[&describe::recency(cohort, number, fade)], None)?);
+        fits.push(fit(vec![describe::recency(cohort, number, fade)], None)?);
     }
     for graph in (0..).zip(views.scales(settings.scale)) {
-        fits.push(fit(&[&whole_record], Some(graph))?);
+        fits.push(fit(vec![whole_record.clone()], Some(graph))?);
     }
     let (guide, scores) = blend(&fits, labels, &records.patients, control)?;
     let signatures = learn::signatures(cohort, labels, Some(&scores), settings, control)?;
-    fits.push(fit(&[&describe::mixes(records, signatures.coefficients.rows())], None)?);
+    fits.push(fit(vec![describe::mixes(records, signatures.coefficients.rows())], None)?);
 
     let (mut head, _) = blend(&fits, labels, &records.patients, control)?;
     // A view that the last blend drops must still be described for the guide.
@@ -140,7 +142,8 @@ pub fn guide_graphs(
 ) -> Result<(Scorer, Vec<f64>)> {
     let control = &Scope::new(control);
     let kept = common_edges(graphs, patients, codes, limits, control)?;
-    let all = Table::new(labels.len(), &[], control)?.with_edges(graphs, 0, &kept, codes, control)?;
+    let all = Table::new(&Described::empty(labels.len()), Vec::new(), control)?
+        .with_edges(graphs, 0, &kept, codes, control)?;
     let labelled: Vec<_> = (0..labels.len()).filter(|&sample| labels[sample].is_some()).collect();
     let known: Vec<_> = labels.iter().copied().flatten().collect();
     let options = Options { loss: Loss::Logistic, c: None, l1_ratio: 0.0, hold_out: true, seed };

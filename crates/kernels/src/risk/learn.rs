@@ -131,7 +131,7 @@ fn learn_plainly(cohort: &Cohort, labels: &[bool], settings: &Settings, control:
             (mixes, Representation::Signatures(fit.signatures), fit.report.converged)
         }
     };
-    let mut table = Table::new(labels.len(), &[&describe::covariates(cohort), &described], control)?;
+    let mut table = Table::new(&describe::covariates(cohort), vec![described], control)?;
     if settings.method == Method::Edges {
         table = with_common_edges(table, records, 0, scale, settings, control)?;
     }
