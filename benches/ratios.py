@@ -103,12 +103,13 @@ def classifiers(folder: Path) -> Iterator[Ratio]:
         ("logistic", None, "LIBLINEAR", partial(peers.liblinear_weights, problem, "-s 0", None)),
         ("hinge", 0.1, "LIBLINEAR", partial(peers.liblinear_weights, problem, balanced, 0.1)),
     ]:
+        runs = 9 if c else 2
         training = "(SELECT * FROM 'labels.parquet' WHERE patient_id < 100000)"
         fit = f"classifier_fit('features.parquet', {training}, '{loss}', {c or 'NULL'}, standardize => false)"
-        ours = phenosql(folder, f"SELECT * FROM classifier_weights({fit}) WHERE feature LIKE 'C%'", runs=3)
+        ours = phenosql(folder, f"SELECT * FROM classifier_weights({fit}) WHERE feature LIKE 'C%'", runs=runs)
         own_weights = np.zeros(workload.CODES)
         own_weights[[int(row["feature"][1:]) for row in ours.rows]] = [row["weight"] for row in ours.rows]
-        theirs, weights = fastest(peer, 3)
+        theirs, weights = fastest(peer, runs)
         own, other = (roc_auc_score(labels[100_000:], features[100_000:] @ each) for each in [own_weights, weights])
         answers = require(abs(own - other) <= 0.002, f"AUC {own:.4f} against {other:.4f}")
         work = f"`classifier_fit`, {loss}, {f'c = {c}' if c else 'c tuned'}"
