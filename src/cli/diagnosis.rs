@@ -18,6 +18,9 @@ const CONTEXT: usize = 50;
 pub async fn explain(error: DataFusionError, statement: &Statement, context: &SessionContext) -> Fault {
     let column = missing_column(&error);
     let fault = Fault::from(error);
+    if let Some((word, advice)) = unsupported_subquery(&fault.message) {
+        return pointing(fault.status.because(advice), statement, word.and_then(|word| statement.find(word)));
+    }
     let between = |start: &str, end: &str| Some(fault.message.split_once(start)?.1.split_once(end)?.0.to_owned());
     let unknown = if let Some((name, columns)) = column {
         Some(("column", name, columns))
@@ -62,6 +65,16 @@ pub fn function_names(context: &SessionContext) -> Vec<String> {
     let others = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
     let others = others.chain(state.window_functions().keys()).chain(state.table_functions().keys()).cloned();
     manual::names().map(String::from).chain(others.filter(|name| !name.starts_with('_'))).collect()
+}
+
+/// The word to point at, and what to say. DataFusion's own message is a dump of the expression.
+fn unsupported_subquery(message: &str) -> Option<(Option<&'static str>, &'static str)> {
+    Some(match message.split_once("does not support logical expression ")?.1.split('(').next()? {
+        "InSubquery" => (Some("IN"), "IN (query) is not supported here; LEFT JOIN the query's distinct rows"),
+        "Exists" => (Some("EXISTS"), "EXISTS is not supported here; LEFT JOIN the query's distinct rows"),
+        "ScalarSubquery" => (None, "this subquery can be tied to the outer row only by =; use a JOIN and GROUP BY"),
+        _ => return None,
+    })
 }
 
 fn missing_column(error: &DataFusionError) -> Option<(String, Vec<String>)> {

@@ -9,32 +9,26 @@ mod binder;
 mod call;
 mod copy;
 mod declaration;
-mod distinct_index;
 mod exec;
 mod failure;
+mod faults;
 mod group_rows;
 mod input;
 mod job;
 mod lookup;
 mod memory;
-mod nan;
 mod notices;
-mod offset;
-mod opaque;
 mod progress;
 mod pushdown;
 mod query_planner;
 mod recipe;
 mod relation_planner;
-mod sets;
 mod shape;
 mod tally;
-mod unnest;
 mod wanted;
 
 use std::sync::Arc;
 
-use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion::prelude::SessionContext;
 
@@ -45,6 +39,7 @@ pub use call::Call;
 pub use declaration::{Basis, Function, Kind, Parameter};
 pub(crate) use failure::fail;
 pub use failure::{DAMAGED_FILE, Failure, OUR_FAULT, Result};
+pub use faults::unnest::Keyless;
 pub use input::Input;
 pub use job::Job;
 pub use lookup::{Opener, tables};
@@ -55,7 +50,6 @@ pub use query_planner::{Copies, unoptimising};
 pub use recipe::Recipe;
 pub use shape::{Column, Others, Role, Shape, unpacked};
 pub use tally::{Counts, Tally};
-pub use unnest::Keyless;
 
 pub struct Library {
     pub tables: &'static [&'static Function],
@@ -70,19 +64,12 @@ pub fn install(context: &SessionContext, library: &Library, copies: Copies) {
         return;
     }
     let notices = Arc::new(Notices::default());
-    let mut builder = SessionStateBuilder::new_from_existing(state.clone())
+    let mut builder = faults::avoiding(&state, pushdown::adapt(state.optimizers()))
         .with_session_id(state.session_id().to_owned())
-        .with_analyzer_rule(Arc::new(sets::MendSets))
-        .with_analyzer_rule(Arc::new(unnest::HideUnnestKeys))
-        .with_optimizer_rules(pushdown::adapt(state.optimizers()))
-        .with_optimizer_rule(Arc::new(offset::NumberRows))
-        .with_physical_optimizer_rules(opaque::adapt(state.physical_optimizers()))
-        .with_physical_optimizer_rule(Arc::new(nan::ReadFloats))
         .with_query_planner(Arc::new(query_planner::Planner { host: Arc::clone(state.query_planner()), copies }));
     builder.config().get_or_insert_default().set_extension(Arc::clone(&notices));
     builder.config().get_or_insert_default().set_extension(Arc::new(Surveys::default()));
     builder.relation_planners().get_or_insert_default().push(Arc::new(relation_planner::Planner(library.tables)));
-    builder.expr_planners().get_or_insert_default().insert(0, Arc::new(distinct_index::IndexTheList));
     let scalars = library.scalars.iter().map(|scalar| Arc::new(scalar()));
     builder.scalar_functions().get_or_insert_default().extend(scalars);
     let adapt = |&declared| Arc::new(AggregateUDF::from(aggregate::Adapter::new(declared, Arc::clone(&notices))));

@@ -11,7 +11,7 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use super::call::Call;
 use super::{Basis, Others};
 
-type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+pub type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
 pub fn adapt(rules: &[Rule]) -> Vec<Rule> {
     let guard = |rule: &Rule| match rule.name() {

@@ -21,8 +21,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::call::Call;
 use super::copy::Staging;
 use super::exec::{FunctionExec, Work};
+use super::faults::unnest::Keyless;
 use super::tally::Tally;
-use super::unnest::Keyless;
 
 type Host = Arc<dyn QueryPlanner + Send + Sync>;
 

@@ -4,7 +4,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, TableAlias, TableFactor};
 
-use super::{Arguments, Failure, Function, binder, lookup, unnest};
+use super::faults::unnest;
+use super::{Arguments, Failure, Function, binder, lookup};
 
 /// Marks a relation that we have handed back to DataFusion, which offers it to us again. SQL cannot spell it.
 const HANDED_BACK: Option<char> = Some('\0');

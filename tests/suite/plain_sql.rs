@@ -27,12 +27,9 @@ fn a_random_filter_samples_the_rows_that_it_is_written_on() {
         ("(SELECT value AS patient_id, unnest(range(100)) FROM range(1000)) WHERE random() < 0.2", 2e4, 1000.0),
     ] {
         // Each bound is at least six standard deviations away.
-        let found = db.rows(&format!("SELECT count(*), count(DISTINCT patient_id) FROM {query}")).remove(0);
+        let found = ["*", "DISTINCT patient_id"].map(|own| db.number(&format!("SELECT count({own}) FROM {query}")));
         for (count, expected) in found.iter().zip([rows, patients]) {
-            assert!(
-                (count.parse::<f64>().unwrap() - expected).abs() < 6.0 * f64::sqrt(expected),
-                "{found:?} in {query}"
-            );
+            assert!((count - expected).abs() < 6.0 * f64::sqrt(expected), "{found:?} in {query}");
         }
     }
 }
@@ -102,12 +99,41 @@ fn set_operations_with_all_count_repeats() {
 }
 
 #[test]
-fn not_in_minds_nulls_beside_an_or() {
+fn in_a_query_minds_nulls_wherever_it_stands() {
     let db = Db::new();
     db.table("a", "x", "(1), (2), (3), (NULL)").table("b", "y", "(2), (NULL)");
-    for (values, expected) in [("true", "1"), ("y = 2", "1 | 3"), ("y = 5", "1 | 2 | 3 | NULL")] {
+    for (values, outside, unknown) in
+        [("true", "1", "1 | 3 | NULL"), ("y = 2", "1 | 3", "NULL"), ("y = 5", "1 | 2 | 3 | NULL", "")]
+    {
         let values = format!("(SELECT y FROM b WHERE {values})");
-        assert_eq!(db.text(&format!("SELECT * FROM a WHERE x = 1 OR x NOT IN {values}")), expected);
-        assert_eq!(db.text(&format!("SELECT * FROM a WHERE NOT (x <> 1 AND x IN {values})")), expected);
+        for rest in [
+            format!("WHERE x = 1 OR x NOT IN {values}"),
+            format!("WHERE NOT (x <> 1 AND x IN {values})"),
+            format!("WHERE CASE WHEN x NOT IN {values} THEN true ELSE x = 1 END"),
+            format!("JOIN range(1) ON x = 1 OR x NOT IN {values}"),
+            format!("GROUP BY x HAVING x = 1 OR min(x) NOT IN {values}"),
+        ] {
+            assert_eq!(db.text(&format!("SELECT x FROM a {rest}")), outside, "{rest}");
+        }
+        assert_eq!(db.text(&format!("SELECT * FROM a WHERE (x IN {values}) IS NULL")), unknown);
     }
+}
+
+#[test]
+fn a_correlated_query_sees_only_its_own_rows_even_if_there_are_none() {
+    let db = Db::new();
+    db.table("a", "x", "(1), (2), (3)").table("b", "k, y", "(1, 1), (1, 5), (2, NULL)");
+    for (condition, expected) in [
+        ("x NOT IN (SELECT y FROM b WHERE k = x)", "3"),
+        ("x NOT IN (SELECT y FROM b WHERE k < x)", "1 | 2"),
+        ("0 IN (SELECT count(*) FROM b WHERE k = x)", "3"),
+        ("2 > ALL (SELECT count(*) FROM b WHERE k = x)", "2 | 3"),
+        ("x NOT IN (SELECT max(y) FROM b WHERE k = x)", "1"),
+        ("EXISTS (SELECT max(y) FROM b WHERE k = x LIMIT 1)", "1 | 2 | 3"),
+        ("EXISTS (SELECT 1 FROM b WHERE k = x HAVING count(*) > 1)", "1"),
+        ("NOT EXISTS (SELECT 1 FROM b WHERE k = x HAVING max(y) < 9)", "2 | 3"),
+    ] {
+        assert_eq!(db.text(&format!("SELECT x FROM a WHERE {condition}")), expected, "{condition}");
+    }
+    db.fails("SELECT x FROM a WHERE EXISTS (SELECT 1 FROM b WHERE k = x HAVING count(*) < 2)", "outside it");
 }

@@ -238,6 +238,8 @@ fn queries_of_many_shapes_agree_with_one_machine() {
         "SELECT count(*) FROM (SELECT max(patient_id) + 1 p FROM e) a LEFT JOIN (SELECT DISTINCT patient_id p FROM e) b USING (p)",
         "SELECT count(*) FROM few WHERE column1 NOT IN (SELECT DISTINCT nullif(patient_id, 3) FROM e)",
         "SELECT count(*), count(code) FROM few FULL JOIN (SELECT DISTINCT patient_id, code FROM e) ON column1 = patient_id AND code > 'rx'",
+        "SELECT count(*) FROM e a WHERE EXISTS (SELECT 1 FROM few WHERE column1 IS NOT DISTINCT FROM a.patient_id)",
+        "SELECT count(*) FROM (SELECT code FROM e EXCEPT ALL SELECT code FROM e WHERE patient_id = 7)",
         "SELECT roc_auc(patient_id % 2 = 0, weight) FROM event_counts(e)",
         "SELECT count(*) FROM (SELECT DISTINCT patient_id, unnest(codes) FROM (SELECT patient_id, array_agg(code) AS codes FROM e GROUP BY 1))",
         "CREATE TABLE t AS SELECT * FROM e; CREATE OR REPLACE TABLE t AS SELECT code FROM t WHERE patient_id < 9; SELECT count(*) FROM t",
