@@ -86,7 +86,7 @@ pub fn options(arguments: &Arguments) -> Options {
 fn fit(job: &Job) -> Result<()> {
     let (options, standardize) = (options(&job.arguments), job.arguments.flag("standardize"));
     let training = read_training(job)?;
-    let Training { features, names, labels, patients } = &training;
+    let Training { features, names, labels, patients, .. } = &training;
     let factors = vec![(!standardize).then_some(1.0); names.len()];
     let fit = classifier::fit(features, &factors, labels, patients, &options, job)?;
     job.count("iterations", fit.iterations);
@@ -115,9 +115,13 @@ fn read_training(job: &Job) -> Result<Training> {
     let found = population.samples.translate(&given.samples);
     let row = |sample: usize| found[sample].map_or(&[][..], |own| &given.rows[own as usize]);
 
-    let mut used = vec![false; given.codes.len()];
-    labelled.iter().flat_map(|&(sample, _)| row(sample)).for_each(|feature| used[feature.column as usize] = true);
-    let names = given.codes.subset(&used);
+    // Of each feature: its rows, and those that are not zero.
+    let mut uses = vec![(0, 0); given.codes.len()];
+    for feature in labelled.iter().flat_map(|&(sample, _)| row(sample)) {
+        let (rows, present) = &mut uses[feature.column as usize];
+        (*rows, *present) = (*rows + 1, *present + usize::from(feature.value != 0.0));
+    }
+    let names = given.codes.subset(&uses.iter().map(|&(rows, _)| rows > 0).collect::<Vec<_>>());
     if names.len() == 0 {
         let reason =
             if given.samples.is_empty() { "`features` is empty" } else { "no labelled sample is in `features`" };
@@ -130,10 +134,15 @@ fn read_training(job: &Job) -> Result<Training> {
     }
     let translation = given.codes.translate(&names);
     let sources: Vec<_> = labelled.iter().map(|&(sample, _)| found[sample].map(|own| own as usize)).collect();
+    let uses: Vec<_> = uses.into_iter().filter(|&(rows, _)| rows > 0).map(|(_, present)| present).collect();
     let mut features = given.rows;
-    features.keep(&sources, |feature| known(feature, &translation));
+    let has_every_sample = sources.len() == features.len() && !sources.contains(&None);
+    if !has_every_sample || names.len() < given.codes.len() || uses.iter().sum::<usize>() < features.items().len() {
+        features.keep(&sources, |feature| known(feature, &translation));
+    }
     Ok(Training {
         features,
+        uses,
         labels: labelled.iter().map(|&(_, label)| label).collect(),
         patients: labelled.iter().map(|&(sample, _)| population.samples.patients[sample]).collect(),
         names,

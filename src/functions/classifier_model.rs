@@ -17,16 +17,10 @@ const KIND: &str = "classifier";
 pub struct Training {
     pub names: Vocabulary,
     pub features: Rows<Feature>,
+    /// How many samples have each feature.
+    pub uses: Vec<usize>,
     pub labels: Vec<bool>,
     pub patients: Vec<u32>,
-}
-
-impl Training {
-    fn samples_with_each_feature(&self) -> Vec<usize> {
-        let mut samples = vec![0; self.names.len()];
-        self.features.items().iter().for_each(|feature| samples[feature.column as usize] += 1);
-        samples
-    }
 }
 
 pub struct ClassifierModel {
@@ -55,9 +49,8 @@ impl ClassifierModel {
 }
 
 pub fn table(training: &Training, options: &Options, standardize: bool, fit: &Fit) -> Model {
-    let samples = training.samples_with_each_feature();
     // A feature that one sample alone has would have been unknown without it, as a new sample's may be.
-    let lone = samples.iter().filter(|&&count| count == 1).count();
+    let lone = training.uses.iter().filter(|&&count| count == 1).count();
     let coverage = 1.0 - lone as f64 / training.features.items().len().max(1) as f64;
     let mut table = Model::new(KIND);
     table.describe(&[
@@ -79,7 +72,7 @@ pub fn table(training: &Training, options: &Options, standardize: bool, fit: &Fi
         ("log_likelihood", &fit.log_likelihood),
     ]);
     table.add("intercept", "", "", [fit.linear.intercept]);
-    for ((name, &weight), count) in training.names.names().zip(&fit.linear.weights).zip(samples) {
+    for ((name, &weight), &count) in training.names.names().zip(&fit.linear.weights).zip(&training.uses) {
         table.add("weight", name, "", [weight, count as f64 / (training.labels.len() + 1) as f64]);
     }
     table

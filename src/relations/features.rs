@@ -4,6 +4,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
 use phenosql_kernels::Rows;
 use phenosql_kernels::classifier::{Feature, MAX_VALUE};
+use rayon::prelude::*;
 use twox_hash::XxHash64;
 
 use super::columns::{CODE, INDEX_TIME, NUMBER, PATIENT_ID, number_field, numbers, read_numbers, show, text_field};
@@ -91,14 +92,14 @@ pub fn read(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
             .collect())
     })?
     .whole();
-    let given = features.rows.items().len();
-    features.rows.merge_neighbours(|kept, feature| {
-        let same = kept.column == feature.column;
-        kept.value += if same { feature.value } else { 0.0 };
-        same
-    });
-    if let repeats @ 1.. = given - features.rows.items().len() {
+    let repeats_in = |sample| features.rows[sample].windows(2).filter(|pair| pair[0].column == pair[1].column).count();
+    if let repeats @ 1.. = (0..features.rows.len()).into_par_iter().map(repeats_in).sum() {
         job.notify(&format!("{} repeated a sample's feature; their weights were added up", plural(repeats, "row")));
+        features.rows.merge_neighbours(|kept, feature| {
+            let same = kept.column == feature.column;
+            kept.value += if same { feature.value } else { 0.0 };
+            same
+        });
     }
     Ok(features)
 }

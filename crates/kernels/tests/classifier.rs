@@ -57,17 +57,28 @@ fn probabilities_stay_calibrated_when_the_classes_separate() {
 }
 
 #[test]
-fn logistic_weights_zero_the_gradient_whether_narrow_wide_or_separable() {
-    for (samples, events, codes, noise) in [(400, 30, 50, 0.5), (300, 1000, 100_000, 0.1), (1000, 200, 20, 0.0)] {
-        let (data, c) = (counts(samples, events, codes, noise, 2), 0.5);
+fn logistic_weights_zero_the_gradient_whether_narrow_wide_long_or_separable() {
+    let shapes = [(400, 30, 50, 0.5), (300, 1000, 100_000, 0.1), (1000, 200, 20, 0.0), (20_000, 8, 20, 0.5)];
+    let mut all =
+        Vec::from(shapes.map(|(samples, events, codes, noise)| (counts(samples, events, codes, noise, 2), codes)));
+    // The samples that a rehearsal sees have one class, or the opposite rule.
+    for mislead in [|_| false, |label: bool| !label] {
+        let mut data = counts(20_000, 8, 20, 0.1, 2);
+        data.labels.chunks_mut(32).step_by(5).flatten().for_each(|label| *label = mislead(*label));
+        all.push((data, 20));
+    }
+    for (data, codes) in all {
+        let c = 0.5;
         let fit = data.fit(codes, Loss::Logistic, Some(c), 0.0);
         let (mut gradient, errors) = (fit.linear.weights.clone(), data.errors(&fit));
         for (row, error) in data.rows.iter().zip(&errors) {
             row.iter().for_each(|own| gradient[own.column as usize] -= c * error * own.value);
         }
         let norm = |values: &[f64]| values.iter().map(|own| own * own).sum::<f64>().sqrt();
-        assert!(norm(&gradient) < 0.01 * norm(&fit.linear.weights), "{codes} codes: {}", norm(&gradient));
-        assert!(errors.iter().sum::<f64>().abs() < 1e-2);
+        // These are sums over the samples.
+        let bound = 0.01 * (errors.len() as f64 / 1000.0).max(1.0);
+        assert!(norm(&gradient) < bound * norm(&fit.linear.weights), "{codes} codes: {}", norm(&gradient));
+        assert!(errors.iter().sum::<f64>().abs() < bound);
         let scores = data.rows.iter().map(|row| fit.linear.score(row.iter().copied()));
         assert!(scores.zip(&fit.scores).all(|(own, given)| (own - given).abs() < 1e-4));
     }

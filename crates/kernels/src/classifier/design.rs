@@ -91,6 +91,10 @@ impl Design {
                         place => row.push(cell(place, feature.value)),
                     }
                 }
+                if let [only] = &mut parts[..] {
+                    only.push_row(row.iter().copied());
+                    continue;
+                }
                 row.iter().for_each(|&cell| parts[cell.column as usize >> width.ilog2()].push(cell));
                 parts.iter_mut().for_each(Rows::end_row);
             }

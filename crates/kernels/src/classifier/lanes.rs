@@ -38,19 +38,24 @@ pub fn samples<F: Real, const N: usize>(problem: &Problem, trains: impl Fn(usize
 
 #[inline(always)]
 pub fn scores<F: Real, const N: usize>(row: &[Cell], weights: &[[F; N]], intercepts: [F; N]) -> [F; N] {
-    // Two sums take turns, where one would wait on each addition.
-    let add = |(one, other), cell: &Cell| (other, add_scaled(one, weights[cell.column as usize], cell.value));
-    let (one, other) = row.iter().fold((intercepts, [F::zero(); N]), add);
-    add_scaled(one, other, 1.0)
+    let add = |sum, cell: &Cell| add_scaled(sum, weights[cell.column as usize], cell.value);
+    // Four sums, where one would wait on each addition.
+    let (fours, rest) = row.as_chunks::<4>();
+    let sums = fours.iter().fold([[F::zero(); N]; 4], |sums, cells| from_fn(|at| add(sums[at], &cells[at])));
+    let total = from_fn(|at| intercepts[at] + (sums[0][at] + sums[1][at]) + (sums[2][at] + sums[3][at]));
+    rest.iter().fold(total, add)
 }
 
 #[inline(always)]
 pub fn add_row<F: Real, const N: usize>(columns: &mut [[F; N]], row: &[Cell], factors: [F; N]) {
     if factors != [F::zero(); N] {
-        for cell in row {
+        let mut add = |cell: &Cell| {
             let sums = &mut columns[cell.column as usize];
             *sums = add_scaled(*sums, factors, cell.value);
-        }
+        };
+        let (fours, rest) = row.as_chunks::<4>();
+        fours.iter().for_each(|cells| cells.iter().for_each(&mut add));
+        rest.iter().for_each(add);
     }
 }
 

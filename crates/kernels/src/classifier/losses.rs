@@ -23,21 +23,28 @@ pub struct Losses<'a, F, const N: usize> {
     pub certain: f64,
     /// Samples that evaluations pass over for now. It may be empty.
     resting: Vec<bool>,
+    /// Evaluations estimate the whole from one block of samples in this many.
+    pub stride: usize,
 }
 
 impl<'a, F: Real, const N: usize> Losses<'a, F, N> {
     pub fn new(problem: &'a Problem, mut samples: Vec<Sample<F, N>>) -> Self {
         samples.iter_mut().for_each(|own| own.multipliers = [F::of(0.5); N]);
         let certain = if problem.loss == Loss::Hinge { 4.0 } else { 16.0 };
-        Self { problem, samples, width: USUAL_WIDTH, certain, resting: Vec::new() }
+        Self { problem, samples, width: USUAL_WIDTH, certain, resting: Vec::new(), stride: 1 }
     }
 
     /// The gradient has the weights' slopes, and then the intercepts'.
     pub fn evaluate(&mut self, weights: &[[F; N]], intercepts: [F; N]) -> (f64, Vec<[F; N]>) {
-        let Self { problem, ref resting, .. } = *self;
+        let Self { problem, ref resting, stride, .. } = *self;
         // Each stripe costs a gradient of its own.
         let stripes = (problem.design.cells() / (100_000 + 16 * weights.len())).clamp(1, 64);
-        Pass { problem, resting, width: F::of(self.width), weights, intercepts }.over(0, &mut self.samples, stripes)
+        let pass = Pass { problem, resting, stride, width: F::of(self.width), weights, intercepts };
+        let (loss, mut gradient) = pass.over(0, &mut self.samples, stripes);
+        if stride > 1 {
+            gradient.as_flattened_mut().iter_mut().for_each(|slope| *slope *= F::of(stride as f64));
+        }
+        (loss * stride as f64, gradient)
     }
 
     /// Where the classes nearly separate, most samples are too far from the boundary to have any loss.
@@ -92,6 +99,7 @@ impl<'a, F: Real, const N: usize> Losses<'a, F, N> {
 struct Pass<'a, F, const N: usize> {
     problem: &'a Problem<'a>,
     resting: &'a [bool],
+    stride: usize,
     width: F,
     weights: &'a [[F; N]],
     intercepts: [F; N],
@@ -111,7 +119,9 @@ impl<F: Real, const N: usize> Pass<'_, F, N> {
         let (mut totals, mut pulls, mut gradient) =
             ([Total::ZERO; N], [0.0; N], vec![[F::zero(); N]; self.weights.len() + 1]);
         let tiles = &self.problem.design.tiles;
-        let awake = (first..).zip(samples).filter(|&(number, _)| self.resting.get(number) != Some(&true));
+        let in_stride = |number: usize| self.stride == 1 || (number / BLOCK).is_multiple_of(self.stride);
+        let awake =
+            (first..).zip(samples).filter(|&(number, _)| in_stride(number) && self.resting.get(number) != Some(&true));
         let (mut awake, mut slopes): (Vec<_>, Vec<_>) = (awake.collect(), Vec::new());
         // Either a block's rows stay in cache between their two uses, or a tile's weights do between its rows.
         for block in awake.chunks_mut(if tiles.len() == 1 { BLOCK } else { usize::MAX }) {

@@ -16,6 +16,8 @@ use crate::Result;
 
 /// Steps between evaluations of every sample.
 const REST: usize = 15;
+/// A rehearsal sees one sample in this many.
+const STRIDE: usize = 5;
 
 pub struct Primal<'a, F, const N: usize> {
     problem: &'a Problem<'a>,
@@ -58,12 +60,27 @@ impl<'a, F: Real, const N: usize> Primal<'a, F, N> {
         // What is left to gain is far under the noise of the sample. In a small problem precision is cheap.
         let cells = self.problem.design.cells() as f64;
         Ok(match (effort, self.problem.loss) {
-            (Effort::Final, Loss::Logistic) => self.descend((cells / 1e8).powi(3).clamp(1e-11, 5e-5), 2000)?.0,
+            (Effort::Final, Loss::Logistic) => {
+                self.rehearse()?;
+                self.descend((cells / 1e8).powi(3).clamp(1e-11, 5e-5), 2000)?.0
+            }
             (Effort::Final, Loss::Hinge) => self.sharpen((cells / 2e6).powi(2).clamp(1e-6, 0.01), 5000)?,
             // Which weights an L1 penalty leaves depends on the corner.
             (Effort::Trial, Loss::Hinge) if l1_ratio > 0.0 => self.sharpen(0.02, 200)?,
             (Effort::Trial, _) => self.descend(2e-4, 200)?.0,
         })
+    }
+
+    /// With many samples to a feature, a few of them teach most of the curvature, and lead near the answer.
+    fn rehearse(&mut self) -> Result<()> {
+        let (samples, is_cold) =
+            (self.losses.samples.len(), self.parameters().0.iter().all(|own| *own == [F::zero(); N]));
+        if is_cold && self.l1 == 0.0 && samples >= (10 * STRIDE * self.problem.design.columns()).max(20_000) {
+            self.losses.stride = STRIDE;
+            self.descend(5e-4, 30)?;
+            self.losses.stride = 1;
+        }
+        Ok(())
     }
 
     /// The method of multipliers. It ends when their gap is within `tolerance` of the objective.
