@@ -4,25 +4,14 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{ScalarValue, plan_err};
-use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Operator, Subquery, binary_expr, lit};
-use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
-#[derive(Debug)]
-pub struct KeepEmptyGroups;
-
-impl AnalyzerRule for KeepEmptyGroups {
-    fn name(&self) -> &str {
-        "keep_empty_groups"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        plan.transform_up_with_subqueries(|node| node.map_expressions(|own| own.transform_up(as_scalar))).data()
-    }
+pub fn keep_empty_groups(plan: LogicalPlan) -> Result<LogicalPlan> {
+    plan.transform_up_with_subqueries(|node| node.map_expressions(|own| own.transform_up(as_scalar))).data()
 }
 
 fn as_scalar(test: Expr) -> Result<Transformed<Expr>> {

@@ -4,27 +4,16 @@ use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Operator, Subquery, lit, when};
-use datafusion::optimizer::AnalyzerRule;
 
-#[derive(Debug)]
-pub struct MindNulls;
-
-impl AnalyzerRule for MindNulls {
-    fn name(&self) -> &str {
-        "mind_nulls"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let mended = plan.transform_up_with_subqueries(|node| match node {
-            LogicalPlan::Filter(_) | LogicalPlan::Join(_) => node.map_expressions(|own| minding_nulls(own, true)),
-            _ => Ok(Transformed::no(node)),
-        });
-        mended.data()
-    }
+pub fn mind_nulls(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let mended = plan.transform_up_with_subqueries(|node| match node {
+        LogicalPlan::Filter(_) | LogicalPlan::Join(_) => node.map_expressions(|own| minding_nulls(own, true)),
+        _ => Ok(Transformed::no(node)),
+    });
+    mended.data()
 }
 
 /// A condition `is_whole` if it must hold on its own. Beside an `OR`, false and unknown drop the same rows.

@@ -4,31 +4,20 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::common::{Column, NullEquality};
-use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{
     Expr, ExprFunctionExt, Join, JoinType, LogicalPlan, LogicalPlanBuilder, WindowFrame, col,
 };
-use datafusion::optimizer::AnalyzerRule;
 
 const NUMBERS: [&str; 2] = ["__left_repeat", "__right_repeat"];
 
-#[derive(Debug)]
-pub struct MatchRepeats;
-
-impl AnalyzerRule for MatchRepeats {
-    fn name(&self) -> &str {
-        "match_repeats"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let mended = plan.transform_up_with_subqueries(|node| match &node {
-            LogicalPlan::Join(join) if compares_repeats(join) => matching_repeats(join).map(Transformed::yes),
-            _ => Ok(Transformed::no(node)),
-        });
-        mended.data()
-    }
+pub fn match_repeats(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let mended = plan.transform_up_with_subqueries(|node| match &node {
+        LogicalPlan::Join(join) if compares_repeats(join) => matching_repeats(join).map(Transformed::yes),
+        _ => Ok(Transformed::no(node)),
+    });
+    mended.data()
 }
 
 /// A set operation makes such a join, and one without `ALL` puts a `DISTINCT` on its left. A plan that is analysed

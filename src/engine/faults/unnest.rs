@@ -8,10 +8,8 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchemaRef, FunctionalDependencies};
-use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
-use datafusion::optimizer::AnalyzerRule;
 
 pub fn hide_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
     let mut stale = false;
@@ -26,19 +24,6 @@ pub fn hide_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
         node => Ok(Transformed::no(node)),
     });
     Ok(hidden?.data)
-}
-
-#[derive(Debug)]
-pub struct HideUnnestKeys;
-
-impl AnalyzerRule for HideUnnestKeys {
-    fn name(&self) -> &str {
-        "hide_unnest_keys"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        hide_keys(plan)
-    }
 }
 
 /// Its input, with no keys. It is removed before physical planning.
