@@ -1,13 +1,12 @@
 //! A correlated aggregate has a row even where nothing matches. DataFusion 55 loses it, except in a plain scalar subquery.
 
-use std::sync::Arc;
-
+use arrow::datatypes::FieldRef;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Operator, Subquery, binary_expr, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Subquery, binary_expr, lit};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 pub fn keep_empty_groups(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -25,46 +24,49 @@ fn as_scalar(test: Expr) -> Result<Transformed<Expr>> {
         Expr::SetComparison(SetComparison { expr, subquery, op, .. }) => (subquery, Some(compare(expr, *op, subquery))),
         _ => return Ok(Transformed::no(test)),
     };
-    Ok(match scalar.zip(one_row(&subquery.subquery)?) {
+    Ok(match scalar.zip(row_of_nothing(&subquery.subquery)?) {
         Some((scalar, _)) => Transformed::yes(scalar),
         None => Transformed::no(test),
     })
 }
 
-/// The correlated aggregate whose one row `plan` gives, if it is such a plan.
-fn one_row(plan: &LogicalPlan) -> Result<Option<&Aggregate>> {
+/// What `plan` gives where no row matches, if it always gives the one row of a correlated aggregate.
+fn row_of_nothing(plan: &LogicalPlan) -> Result<Option<Vec<Expr>>> {
     match plan {
-        LogicalPlan::Aggregate(own) => {
-            Ok((own.group_expr.is_empty() && !own.input.all_out_ref_exprs().is_empty()).then_some(own))
+        LogicalPlan::Aggregate(own) if own.group_expr.is_empty() && !own.input.all_out_ref_exprs().is_empty() => {
+            let of_no_rows = |(call, field): (&Expr, &FieldRef)| match call.clone().unalias_nested().data {
+                Expr::AggregateFunction(call) => call.func.default_value(field.data_type()).map(lit),
+                other => Ok(other),
+            };
+            own.aggr_expr.iter().zip(own.schema.fields()).map(of_no_rows).collect::<Result<_>>().map(Some)
         }
-        LogicalPlan::Filter(having) => match one_row(&having.input)? {
-            Some(aggregate) if !drops_empty_group(&having.predicate, aggregate)? => plan_err!(
-                "a correlated subquery cannot have a HAVING that may hold where no row matches; \
-                 compare its value outside it, as in (SELECT count(*) FROM ...) < 2"
-            ),
-            _ => Ok(None),
-        },
+        LogicalPlan::Projection(own) => row_of_nothing(&own.input)?
+            .map(|row| own.expr.iter().map(|expr| value_in(&row, &own.input, expr)).collect())
+            .transpose(),
+        LogicalPlan::Filter(having) => {
+            let Some(row) = row_of_nothing(&having.input)? else { return Ok(None) };
+            let simplifier = ExprSimplifier::new(SimplifyContext::default());
+            match simplifier.simplify(value_in(&row, &having.input, &having.predicate)?)?.as_literal() {
+                Some(outcome) if *outcome != ScalarValue::Boolean(Some(true)) => Ok(None),
+                _ => plan_err!(
+                    "a correlated subquery cannot have a HAVING that may hold where no row matches; \
+                     compare its value outside it, as in (SELECT count(*) FROM ...) < 2"
+                ),
+            }
+        }
         LogicalPlan::Limit(own) if own.skip.is_some() || own.fetch.as_deref() == Some(&lit(0i64)) => Ok(None),
-        LogicalPlan::Projection(_)
-        | LogicalPlan::SubqueryAlias(_)
-        | LogicalPlan::Distinct(_)
-        | LogicalPlan::Sort(_)
-        | LogicalPlan::Limit(_) => one_row(plan.inputs()[0]),
+        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Distinct(_) | LogicalPlan::Sort(_) | LogicalPlan::Limit(_) => {
+            row_of_nothing(plan.inputs()[0])
+        }
         _ => Ok(None),
     }
 }
 
-fn drops_empty_group(having: &Expr, aggregate: &Aggregate) -> Result<bool> {
-    let of_no_rows = having.clone().transform_up(|own| {
-        let Some(at) = own.try_as_col().and_then(|own| aggregate.schema.maybe_index_of_column(own)) else {
-            return Ok(Transformed::no(own));
-        };
-        let Expr::AggregateFunction(call) = aggregate.aggr_expr[at].clone().unalias_nested().data else {
-            return Ok(Transformed::no(own));
-        };
-        Ok(Transformed::yes(lit(call.func.default_value(aggregate.schema.field(at).data_type())?)))
+/// `expr` on a `row` of `input`.
+fn value_in(row: &[Expr], input: &LogicalPlan, expr: &Expr) -> Result<Expr> {
+    let filled = expr.clone().unalias_nested().data.transform_up(|own| {
+        let value = own.try_as_col().and_then(|column| row.get(input.schema().maybe_index_of_column(column)?));
+        Ok(value.cloned().map_or(Transformed::no(own), Transformed::yes))
     });
-    let context = SimplifyContext::builder().with_schema(Arc::clone(&aggregate.schema)).build();
-    let outcome = ExprSimplifier::new(context).simplify(of_no_rows.data()?)?;
-    Ok(outcome.as_literal().is_some_and(|own| *own != ScalarValue::Boolean(Some(true))))
+    filled.data()
 }
