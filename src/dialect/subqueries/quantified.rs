@@ -1,0 +1,127 @@
+//! `IN`, `ANY` and `ALL` of a subquery, which are true, false or unknown.
+
+use datafusion::common::{ScalarValue, plan_err};
+use datafusion::error::Result;
+use datafusion::functions_aggregate::expr_fn::{count, max, min};
+use datafusion::logical_expr::expr::SetQuantifier;
+use datafusion::logical_expr::utils::{conjunction, disjunction};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator, binary_expr, lit, when};
+
+use super::outer::Outer;
+use super::repeatable;
+use crate::dialect::plans::{columns, filter, fresh_name, project};
+use crate::dialect::references::{from_inside, from_outside};
+use crate::dialect::types::{Typed, comparable};
+
+/// `values op ANY (query)`, or its negation. `x > ALL (…)` is `NOT x <= ANY (…)`.
+pub struct Any {
+    /// Several for a row, as the query would write them.
+    values: Vec<Expr>,
+    op: Operator,
+    /// With a column for each value, of a type that it compares with.
+    query: LogicalPlan,
+    pub is_negated: bool,
+}
+
+impl Any {
+    /// The rows of the query that make it true.
+    pub fn matches(&self) -> Result<LogicalPlan> {
+        filter(self.query.clone(), [self.comparison()])
+    }
+
+    pub fn is_equality(&self) -> bool {
+        self.op == Operator::Eq
+    }
+
+    /// The same test, on a query that can be read twice.
+    pub fn safe_to_repeat(self) -> Result<Self> {
+        Ok(Self { query: repeatable(self.query)?, ..self })
+    }
+
+    /// Rows are equal if all their values are, and are ordered by the first values that differ.
+    fn comparison(&self) -> Expr {
+        let pairs: Vec<_> = self.values.iter().cloned().zip(columns(&self.query)).collect();
+        let each = |op| pairs.iter().map(move |(value, column)| binary_expr(value.clone(), op, column.clone()));
+        let strict = if matches!(self.op, Operator::Lt | Operator::LtEq) { Operator::Lt } else { Operator::Gt };
+        let combined = match self.op {
+            Operator::Eq => conjunction(each(self.op)),
+            Operator::NotEq => disjunction(each(self.op)),
+            _ => each(self.op).next_back().map(|last| {
+                let earlier = each(strict).zip(each(Operator::Eq)).rev().skip(1);
+                earlier.fold(last, |rest, (is_decided, is_tied)| is_decided.or(is_tied.and(rest)))
+            }),
+        };
+        combined.expect("there is a value")
+    }
+}
+
+impl Outer {
+    /// `None` if `test` is of another kind.
+    pub fn quantified(&mut self, test: &Expr) -> Result<Option<Any>> {
+        let (left, op, query, is_negated) = match test {
+            Expr::InSubquery(test) => (&test.expr, Operator::Eq, &test.subquery, test.negated),
+            Expr::SetComparison(test) => match (test.quantifier, test.op.negate()) {
+                (SetQuantifier::Any, _) => (&test.expr, test.op, &test.subquery, false),
+                (SetQuantifier::All, Some(opposite)) => (&test.expr, opposite, &test.subquery, true),
+                (SetQuantifier::All, None) => return plan_err!("ALL takes a comparison, not {}", test.op),
+            },
+            _ => return Ok(None),
+        };
+        let query = (*query.subquery).clone();
+        let given = match self.value((**left).clone())? {
+            Expr::ScalarFunction(row) if query.schema().fields().len() > 1 => row.args,
+            single => vec![single],
+        };
+        let (mut values, mut results) = (Vec::new(), Vec::new());
+        for (value, column) in given.into_iter().zip(columns(&query)) {
+            let pair = vec![Typed::new(value, self.rows.schema())?, Typed::new(column, query.schema())?];
+            let mut pair = comparable(pair, self.rows.schema())?;
+            let value = self.column_of(pair.remove(0))?;
+            values.push(from_inside(value, self.rows.schema())?);
+            results.push(pair.remove(0).alias(fresh_name("__item")));
+        }
+        Ok(Some(Any { values, op, query: project(query, results)?, is_negated }))
+    }
+
+    pub fn outcome(&mut self, test: Any) -> Result<Expr> {
+        let test = test.safe_to_repeat()?;
+        let (is_true, is_unknown) = match test.op {
+            op if op != Operator::Eq && test.values.len() == 1 => self.by_extremes(&test)?,
+            _ => (self.exists(&test.matches()?)?, self.is_unknown(&test)?),
+        };
+        when(is_true, lit(!test.is_negated))
+            .when(is_unknown, lit(ScalarValue::Boolean(None)))
+            .otherwise(lit(test.is_negated))
+    }
+
+    /// Whether a null leaves some comparison undecided.
+    pub fn is_unknown(&mut self, test: &Any) -> Result<Expr> {
+        if test.values.len() == 1 {
+            return Ok(self.summary(test, Vec::new())?.0);
+        }
+        // Only rows with a null are compared with every row of the other side.
+        let mut through = |side: Vec<Expr>| {
+            let has_null = disjunction(side.into_iter().map(Expr::is_null));
+            self.exists(&filter(test.query.clone(), has_null.into_iter().chain([test.comparison().is_null()]))?)
+        };
+        Ok(through(test.values.clone())?.or(through(columns(&test.query))?))
+    }
+
+    /// `x > ANY (…)` needs only the least of the rows, and so on. Gives whether it is true, and whether it is unknown.
+    fn by_extremes(&mut self, test: &Any) -> Result<(Expr, Expr)> {
+        let item = columns(&test.query).remove(0);
+        let (is_unknown, extremes) = self.summary(test, vec![min(item.clone()), max(item)])?;
+        let value = from_outside(test.values[0].clone(), self.rows.schema())?;
+        let is_true = disjunction(extremes.into_iter().map(|extreme| binary_expr(value.clone(), test.op, extreme)));
+        Ok((is_true.expect("there are two extremes"), is_unknown))
+    }
+
+    /// For a test of one value: whether a null is compared, and the values of further `aggregates` of the query.
+    fn summary(&mut self, test: &Any, aggregates: Vec<Expr>) -> Result<(Expr, Vec<Expr>)> {
+        let counts = vec![count(lit(1i64)), count(columns(&test.query).remove(0))];
+        let mut totals = self.totals(&test.query, [counts, aggregates].concat())?;
+        let (rows, known) = (totals.remove(0), totals.remove(0));
+        let value = from_outside(test.values[0].clone(), self.rows.schema())?;
+        Ok((known.lt(rows.clone()).or(value.is_null().and(rows.gt(lit(0i64)))), totals))
+    }
+}
