@@ -4,7 +4,8 @@ use datafusion::common::plan_datafusion_err;
 use datafusion::error::Result;
 use datafusion::prelude::SessionContext;
 
-pub use crate::engine::{Function, Keyless, Recipe};
+pub use crate::dialect::{Keyless, reading, shared_tables};
+pub use crate::engine::{Function, Recipe};
 pub use crate::relations::coverage::FEWEST_TO_REFUSE;
 pub use crate::sources::Current;
 use crate::{engine, functions};

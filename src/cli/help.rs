@@ -5,12 +5,13 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::prelude::{SessionConfig, SessionContext};
 
-use super::diagnosis::function_names;
 use super::fitted::type_name;
 use super::rehearse::rehearse;
-use super::{Fault, Status, script};
+use super::{Fault, Status};
 use crate::engine::{Call, nearest};
 use crate::functions::manual::{self, Entry};
+use crate::session::diagnosis::function_names;
+use crate::session::{Session, script};
 use crate::sources::Rehearsal;
 
 const WIDTH: usize = 100;
@@ -99,9 +100,9 @@ async fn columns(entry: &Entry) -> Result<Option<String>, Fault> {
         return Ok(entry.returns.as_ref().map(type_name));
     }
     let config = SessionConfig::new().with_extension(Arc::new(Rehearsal::default()));
-    let (context, mut found) = (crate::session_with(config, Arc::default()), None);
+    let (session, mut found) = (Session::with_config(config, Arc::default()), None);
     for statement in script::parse(&entry.whole_example(), 1, &[]).map_err(|(_, fault)| fault)?.statements {
-        statement.clone().plan(&context.state()).await?.apply(|node| {
+        session.plan(&statement).await?.apply(|node| {
             if let Some(call) = Call::of(node).filter(|own| own.function.name == entry.name) {
                 let fields =
                     call.schema.fields().iter().map(|own| format!("{} {}", own.name(), type_name(own.data_type())));
@@ -109,7 +110,7 @@ async fn columns(entry: &Entry) -> Result<Option<String>, Fault> {
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
-        rehearse(&context, statement).await?;
+        rehearse(&session, &statement).await?;
     }
     Ok(found)
 }

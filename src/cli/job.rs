@@ -8,20 +8,19 @@ use arrow::array::AsArray;
 use arrow::datatypes::UInt64Type;
 use datafusion::error::Result;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
-use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
 
 use super::options::Options;
 use super::output::{self, Keeper, Style};
 use super::record::Record;
 use super::rehearse::rehearse;
-use super::script::{self, Script, Statement};
 use super::shell::Shell;
 use super::terminal::tell;
-use super::variables::Variable;
-use super::{Fault, Rewriter, Status, diagnosis};
+use super::{Fault, Status};
 use crate::engine::{Tally, plural};
 use crate::report::{self, Report, Rows, Section};
+use crate::session::script::{self, Script, Statement};
+use crate::session::{Session, Variable};
 use crate::storage;
 
 pub struct Runner<'a> {
@@ -80,17 +79,14 @@ impl<'a> Runner<'a> {
     fn run(&mut self, statement: &Statement) -> Result<(), Fault> {
         let (started, own, check, style) = (Instant::now(), statement.clone(), self.options.check, self.style);
         let (keeps, keeps_all) = (self.report.is_some(), self.options.report.is_some());
-        let outcome = self.shell.supervise(async move |context| {
+        let outcome = self.shell.supervise(async move |session| {
             let outcome = match check {
-                true => rehearse(context, own.clone()).await.map(|()| Outcome::default()),
-                false => execute(context, own.clone(), style, keeps).await,
+                true => rehearse(session, &own).await.map(|()| Outcome::default()),
+                false => execute(session, &own, style, keeps).await,
             };
-            match outcome {
-                Ok(outcome) => Ok(outcome),
-                Err(error) => Err(diagnosis::explain(error, &own, context).await),
-            }
+            session.explaining(&own, outcome).await
         });
-        let tally = self.shell.context.copied_config().get_extension::<Tally>().unwrap_or_default();
+        let tally = self.shell.session.context().copied_config().get_extension::<Tally>().unwrap_or_default();
         self.record.add(statement, started.elapsed(), outcome.as_ref().ok().and_then(|own| own.0), &tally.take());
         if self.shows_time {
             tell("time", &format!("{:.3} s", started.elapsed().as_secs_f64()));
@@ -108,18 +104,15 @@ impl<'a> Runner<'a> {
     }
 
     pub fn write_report(&mut self, file: &Path, report: Report) -> Result<(), Fault> {
-        let html = self.shell.supervise(async move |context| Ok(report.html(context).await?))?;
+        let html = self.shell.supervise(async move |session| Ok(report.html(session.context()).await?))?;
         storage::write_file(file, html.as_bytes())
             .map_err(|error| Fault::from(error).within(&format!("cannot write {}", file.display())))
     }
 }
 
-async fn execute(context: &SessionContext, statement: Statement, style: Style, keeps: bool) -> Result<Outcome> {
-    let mut plan = statement.plan(&context.state()).await?;
-    if let Some(rewriter) = context.copied_config().get_extension::<Rewriter>() {
-        plan = rewriter.0(context.clone(), plan).await?;
-    }
-    let frame = super::replacing::execute(context, plan.clone()).await?;
+async fn execute(session: &Session, statement: &Statement, style: Style, keeps: bool) -> Result<Outcome> {
+    let plan = session.plan(statement).await?;
+    let frame = session.start(plan.clone()).await?;
     match plan {
         LogicalPlan::Copy(_) | LogicalPlan::Dml(_) => {
             let batches = frame.collect().await?;
@@ -127,7 +120,7 @@ async fn execute(context: &SessionContext, statement: Statement, style: Style, k
             Ok(Outcome(Some(counts.flatten().flatten().sum::<u64>() as usize), None))
         }
         LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(created)) => {
-            let table = context.table(created.name).await?;
+            let table = session.context().table(created.name).await?;
             let (mut keeper, count) = (Keeper::new(table.schema().inner()), table.clone().count().await?);
             // Predictions are only ever drawn, so a table of them can be shown without being selected.
             if !keeps || !report::is_prediction(&keeper.rows()?.kept) {

@@ -1,46 +1,28 @@
 //! The `phenosql` command.
 
-mod diagnosis;
-mod fault;
 mod fitted;
 mod help;
 mod job;
-pub mod notebook;
+mod notebook;
 mod options;
 mod output;
 mod record;
 mod rehearse;
 mod repl;
-mod replacing;
-mod script;
 mod shell;
-mod shorthand;
 mod terminal;
-mod variables;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
 use clap::Parser;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::SessionContext;
-use futures::future::BoxFuture;
 
-pub use fault::{Fault, Status};
+use crate::session::{Fault, Rewriter, STACK_BYTES, Status};
 use job::Runner;
 pub use options::size;
 use options::{Job, Options};
 use record::Record;
-pub use shell::resources;
-
-/// Planning recurses once for each operator of an expression and each step of a query.
-pub const STACK_BYTES: usize = 256 << 20;
-
-pub type Rewritten = BoxFuture<'static, datafusion::error::Result<LogicalPlan>>;
-
-/// Is given each statement's plan, and gives the one to run in its place.
-pub struct Rewriter(pub Box<dyn Fn(SessionContext, LogicalPlan) -> Rewritten + Send + Sync>);
 
 /// Runs the command with `arguments`, of which the first is its name, and returns its exit code.
 pub fn main(arguments: impl IntoIterator<Item = OsString>, rewriter: Option<Rewriter>) -> u8 {

@@ -1,43 +1,12 @@
-//! The command's SQL and its drawings, for a program that wants results back.
+//! An answer as the command would show it, for a notebook.
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
 use datafusion::prelude::SessionContext;
 
 use super::fitted::Ends;
 use super::output::Keeper;
-use super::script::{self, Statement};
-pub use super::variables::Variable;
-use super::variables::Variables;
-use super::{Fault, diagnosis};
 use crate::report::{Report, Section};
-
-pub struct Answer {
-    pub schema: SchemaRef,
-    pub batches: Vec<RecordBatch>,
-    statement: Option<Statement>,
-}
-
-/// Runs every statement, and gives the last one's result.
-pub async fn run(context: &SessionContext, text: &str, variables: &Variables) -> Result<Answer, Fault> {
-    let mut last = Answer { schema: arrow::datatypes::Schema::empty().into(), batches: Vec::new(), statement: None };
-    for statement in script::parse(text, 1, variables).map_err(|(_, fault)| fault)?.statements {
-        last = match answer(context, &statement).await {
-            Ok(answer) => answer,
-            Err(error) => return Err(diagnosis::explain(error, &statement, context).await),
-        };
-    }
-    Ok(last)
-}
-
-async fn answer(context: &SessionContext, statement: &Statement) -> Result<Answer> {
-    let frame = super::replacing::execute(context, statement.clone().plan(&context.state()).await?).await?;
-    let stream = frame.execute_stream().await?;
-    let (schema, batches) = (stream.schema(), datafusion::physical_plan::common::collect(stream).await?);
-    let schema = batches.first().map_or(schema, RecordBatch::schema);
-    Ok(Answer { schema, batches, statement: Some(statement.clone()) })
-}
+use crate::session::Answer;
 
 impl Answer {
     /// Its section of a report, to go within another page.

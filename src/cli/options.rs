@@ -93,7 +93,7 @@ impl Options {
 
 fn variable(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
-    if name.is_empty() || !name.chars().all(super::variables::is_name_part) {
+    if name.is_empty() || !name.chars().all(crate::session::variables::is_name_part) {
         return Err("a name has only letters, digits and underscores".into());
     }
     Ok((name.to_owned(), value.to_owned()))

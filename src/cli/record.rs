@@ -6,9 +6,9 @@ use std::time::{Duration, Instant, SystemTime};
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::{Map, Value, json};
 
-use super::script::Statement;
 use super::{Fault, Options};
 use crate::engine::Counts;
+use crate::session::script::Statement;
 use crate::storage;
 
 pub struct Record {

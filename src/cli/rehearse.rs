@@ -6,14 +6,15 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::error::Result;
 use datafusion::logical_expr::dml::CopyTo;
 use datafusion::logical_expr::{DdlStatement, EmptyRelation, LogicalPlan};
-use datafusion::prelude::SessionContext;
 
-use super::script::Statement;
+use crate::session::Session;
+use crate::session::script::Statement;
 use crate::sources::Rehearsal;
 
-pub async fn rehearse(context: &SessionContext, statement: Statement) -> Result<()> {
+pub async fn rehearse(session: &Session, statement: &Statement) -> Result<()> {
+    let context = session.context();
     let state = context.state();
-    let mut plan = statement.plan(&state).await?;
+    let mut plan = session.plan(statement).await?;
     match &mut plan {
         LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => {
             let optimized = state.optimize(&table.input)?;

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::SessionConfig;
 use futures::future::OptionFuture;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
-use super::{Fault, Options, STACK_BYTES, Status, terminal};
+use super::{Fault, Options, Status, terminal};
 use crate::engine::{Gauge, Progress, Tally, default_memory_limit};
+use crate::session::{Session, Work, Workers, resources};
 use crate::sources::Rehearsal;
 use crate::storage::Scratch;
 
@@ -20,15 +20,11 @@ const GRACE: Duration = Duration::from_millis(500);
 
 const GAUGE_PERIOD: Duration = Duration::from_millis(20);
 
-pub trait Work<T>: AsyncFnOnce(&SessionContext) -> Result<T, Fault> + Send + 'static {}
-
-impl<T, W: AsyncFnOnce(&SessionContext) -> Result<T, Fault> + Send + 'static> Work<T> for W {}
-
 pub struct Shell {
-    pub context: SessionContext,
+    pub session: Session,
     /// The memory past which work is stopped, whatever the pool knows of it.
     ceiling: usize,
-    workers: Option<Runtime>,
+    workers: Option<Workers>,
     /// Apart from the workers, so that signals are heard however busy those are.
     listener: Runtime,
     interrupt: Signal,
@@ -52,15 +48,14 @@ impl Shell {
             config.set_extension(Arc::new(Progress::default()));
         }
         let memory_limit = options.memory_limit.unwrap_or_else(default_memory_limit);
-        let context = crate::session_with(config.with_target_partitions(threads), resources(Some(memory_limit))?);
+        let session = Session::with_config(config.with_target_partitions(threads), resources(Some(memory_limit))?);
         let quiet = options.quiet;
-        crate::on_notice(&context, move |notice| {
+        crate::on_notice(session.context(), move |notice| {
             if !quiet {
                 terminal::tell("notice", notice)
             }
         });
-        let mut workers = Builder::new_multi_thread();
-        let workers = workers.worker_threads(threads).thread_stack_size(STACK_BYTES / 8).enable_all().build()?;
+        let workers = Workers::new(threads)?;
         let listener = Builder::new_current_thread().enable_all().build()?;
         let (interrupt, terminate) = {
             let _listener = listener.enter();
@@ -72,12 +67,12 @@ impl Shell {
         // A limit that was given is for queries, and the program itself needs some room beside it.
         let ceiling =
             memory_limit.saturating_add((memory_limit / 5).max(options.memory_limit.map_or(0, |_| 200 << 20)));
-        Ok(Self { context, ceiling, workers: Some(workers), listener, interrupt, terminate })
+        Ok(Self { session, ceiling, workers: Some(workers), listener, interrupt, terminate })
     }
 
     /// As [`Self::wait`], with progress on a terminal.
     pub fn supervise<T: Send + 'static>(&mut self, work: impl Work<T>) -> Result<T, Fault> {
-        self.run(work, self.context.copied_config().get_extension())
+        self.run(work, self.session.context().copied_config().get_extension())
     }
 
     /// Runs `work` until it ends, a signal comes or memory runs out.
@@ -85,20 +80,10 @@ impl Shell {
         self.run(work, None)
     }
 
-    /// On a thread of its own, since planning and printing can block.
     fn run<T: Send + 'static>(&mut self, work: impl Work<T>, progress: Option<Arc<Progress>>) -> Result<T, Fault> {
-        let (context, workers) = (self.context.clone(), self.workers.as_ref().map(|own| own.handle().clone()));
-        let ((stop, stopped), (finish, mut finished)) = (oneshot::channel::<()>(), oneshot::channel());
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-            let outcome = workers?.block_on(async {
-                tokio::select! {
-                    biased;
-                    _ = stopped => None,
-                    outcome = work(&context) => Some(outcome),
-                }
-            });
-            finish.send(outcome?).ok()
-        })?;
+        let workers = self.workers.as_ref().expect("the workers last as long as the shell");
+        let (finish, mut finished) = oneshot::channel();
+        let stop = workers.start(&self.session, work, |outcome| drop(finish.send(outcome)))?;
         self.listener.block_on(async {
             let fault = tokio::select! {
                 biased;
@@ -113,12 +98,6 @@ impl Shell {
             Err(fault)
         })
     }
-}
-
-/// A job may write to a folder and then read it, so listings are never cached.
-pub fn resources(memory_limit: Option<usize>) -> datafusion::error::Result<Arc<RuntimeEnv>> {
-    let memory_limit = memory_limit.unwrap_or_else(default_memory_limit);
-    RuntimeEnvBuilder::new().with_object_list_cache_limit(0).with_memory_limit(memory_limit, 1.0).build_arc()
 }
 
 /// Tables, results and DataFusion's buffers are not in the pool's accounts, and the kernel would not say why it killed.
@@ -139,7 +118,7 @@ async fn outgrown(ceiling: usize) -> Fault {
 impl Drop for Shell {
     fn drop(&mut self) {
         if let Some(workers) = self.workers.take() {
-            workers.shutdown_timeout(4 * GRACE);
+            workers.shut_down(4 * GRACE);
         }
         Scratch::clear_again();
     }

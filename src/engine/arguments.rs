@@ -7,6 +7,7 @@ use std::fmt;
 
 use arrow::datatypes::{DataType, IntervalUnit, SchemaRef};
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Expr;
 
 use super::declaration::number;
 
@@ -72,6 +73,8 @@ pub struct Arguments {
     pub(super) literals: Vec<(&'static str, ScalarValue)>,
     /// As they were written, so that another process can bind them again.
     pub(super) given: Vec<(&'static str, ScalarValue)>,
+    /// Those whose value depends on when the query is run, such as `current_date`.
+    pub(super) moving: Vec<(&'static str, Expr)>,
     /// In the order of the node's inputs.
     pub(super) relations: Vec<(&'static str, SchemaRef)>,
 }

@@ -1,17 +1,19 @@
 //! Matches the arguments of a call in SQL to a function's parameters.
 
+use std::time::SystemTime;
+
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::planner::RelationPlannerContext;
-use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, TableFactor, TableFunctionArgs,
 };
 
 use super::call::Call;
 use super::lookup;
+use super::moving_constants::{evaluate, is_moving};
 use super::{Arguments, Function, Kind, Parameter, Result, fail, nearest};
+use crate::dialect::table;
 
 pub fn bind(
     function: &'static Function,
@@ -28,7 +30,11 @@ pub fn bind(
             (None, _) => parameter.bind(None, &mut constants)?,
             (Some(_), Some(_)) if is_null && !parameter.required => {}
             (Some(argument), Some(shape)) => relations.push((parameter, shape, argument)),
-            (Some(argument), None) => parameter.bind(Some(&constant(parameter, argument, context)?), &mut constants)?,
+            (Some(argument), None) => {
+                let (expr, value) = constant(parameter, argument, context)?;
+                parameter.bind(Some(&value), &mut constants)?;
+                constants.moving.extend(is_moving(&expr).then_some((parameter.name, expr)));
+            }
         }
     }
     let inputs = relations.into_iter().map(|(parameter, shape, argument)| {
@@ -88,17 +94,17 @@ fn usage(function: &Function) -> String {
     format!("{}({})", function.name, parameters.collect::<Vec<_>>().join(", "))
 }
 
+/// As it is written, and its value now.
 fn constant(
     parameter: &Parameter,
     argument: ast::Expr,
     context: &mut dyn RelationPlannerContext,
-) -> Result<ScalarValue> {
-    let (text, no_columns) = (argument.to_string(), DFSchema::empty());
-    let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_current_time().build());
-    let planned = context.sql_to_expr(argument, &no_columns);
-    match planned.and_then(|expr| simplifier.simplify(simplifier.coerce(expr, &no_columns)?)) {
-        Ok(Expr::Literal(value, _)) => Ok(value),
-        _ => fail!("`{}` must be {}, and {text} is not a constant of that kind", parameter.name, parameter.kind),
+) -> Result<(Expr, ScalarValue)> {
+    let text = argument.to_string();
+    let planned = context.sql_to_expr(argument, &DFSchema::empty()).ok();
+    match planned.and_then(|expr| Some((expr.clone(), evaluate(expr, SystemTime::now().into())?))) {
+        Some(constant) => Ok(constant),
+        None => fail!("`{}` must be {}, and {text} is not a constant of that kind", parameter.name, parameter.kind),
     }
 }
 
@@ -120,7 +126,7 @@ fn relation(
             table(name, Some(TableFunctionArgs { args: list.args, settings: None }))
         }
         other => {
-            let value = constant(parameter, other, context)?;
+            let (_, value) = constant(parameter, other, context)?;
             let Some(path) = value.try_as_str().flatten() else {
                 fail!("`{}` must be {}, not {value}", parameter.name, parameter.kind)
             };
@@ -136,19 +142,4 @@ fn relation(
 fn named(name: ObjectName, context: &mut dyn RelationPlannerContext) -> Result<LogicalPlan> {
     let reference = context.object_name_to_table_reference(name.clone())?;
     context.plan(table(name, None)).or_else(|_| lookup::table(reference, context))
-}
-
-fn table(name: ObjectName, args: Option<TableFunctionArgs>) -> TableFactor {
-    TableFactor::Table {
-        name,
-        args,
-        alias: None,
-        with_hints: Vec::new(),
-        version: None,
-        with_ordinality: false,
-        partitions: Vec::new(),
-        json_path: None,
-        sample: None,
-        index_hints: Vec::new(),
-    }
 }

@@ -1,4 +1,4 @@
-//! The one place that knows DataFusion's planner.
+//! Binds and plans our functions.
 //!
 //! A call in SQL is bound to its [`Function`] declaration, becomes a logical node and then a physical one, and runs
 //! as a [`Job`].
@@ -11,12 +11,12 @@ mod copy;
 mod declaration;
 mod exec;
 mod failure;
-mod faults;
 mod group_rows;
 mod input;
 mod job;
 mod lookup;
 mod memory;
+mod moving_constants;
 mod notices;
 mod progress;
 mod pushdown;
@@ -24,13 +24,14 @@ mod query_planner;
 mod recipe;
 mod relation_planner;
 mod shape;
+mod sorted_writes;
 mod tally;
 mod wanted;
 
 use std::sync::Arc;
 
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
-use datafusion::prelude::SessionContext;
 
 use crate::sources::csv::Surveys;
 pub use aggregate::{Aggregate, Groups};
@@ -39,7 +40,6 @@ pub use call::Call;
 pub use declaration::{Basis, Function, Kind, Parameter};
 pub(crate) use failure::fail;
 pub use failure::{DAMAGED_FILE, Failure, OUR_FAULT, Result};
-pub use faults::unnest::Keyless;
 pub use input::Input;
 pub use job::Job;
 pub use lookup::{Opener, tables};
@@ -57,14 +57,20 @@ pub struct Library {
     pub scalars: &'static [fn() -> ScalarUDF],
 }
 
-pub fn install(context: &SessionContext, library: &Library, copies: Copies) {
-    let state = context.state_ref();
-    let mut state = state.write();
-    if state.table_functions().contains_key(lookup::NAME) {
-        return;
-    }
+pub fn is_installed(state: &SessionState) -> bool {
+    state.table_functions().contains_key(lookup::NAME)
+}
+
+/// `state` with the library's functions, and the planners that they need.
+pub fn install(state: &SessionState, library: &Library, copies: Copies) -> SessionState {
     let notices = Arc::new(Notices::default());
-    let mut builder = faults::avoiding(&state, pushdown::adapt(state.optimizers()))
+    let mut builder = SessionStateBuilder::new_from_existing(state.clone())
+        .with_optimizer_rules(
+            [vec![Arc::new(moving_constants::Refresh) as _], pushdown::adapt(state.optimizers())].concat(),
+        )
+        .with_physical_optimizer_rules(
+            [&[Arc::new(sorted_writes::KeepOrder) as _], state.physical_optimizers()].concat(),
+        )
         .with_session_id(state.session_id().to_owned())
         .with_query_planner(Arc::new(query_planner::Planner { host: Arc::clone(state.query_planner()), copies }));
     builder.config().get_or_insert_default().set_extension(Arc::clone(&notices));
@@ -74,6 +80,7 @@ pub fn install(context: &SessionContext, library: &Library, copies: Copies) {
     builder.scalar_functions().get_or_insert_default().extend(scalars);
     let adapt = |&declared| Arc::new(AggregateUDF::from(aggregate::Adapter::new(declared, Arc::clone(&notices))));
     builder.aggregate_functions().get_or_insert_default().extend(library.aggregates.iter().map(adapt));
-    *state = builder.build();
+    let mut state = builder.build();
     state.register_udtf(lookup::NAME, Arc::new(lookup::Lookup));
+    state
 }

@@ -1,15 +1,15 @@
-//! Which filters and projections may pass into a table function, and which filters must stay where they are.
+//! Which filters and projections may pass into a table function.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
-use datafusion::logical_expr::utils::{conjunction, split_conjunction};
-use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Operator, Projection, col};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Projection, col};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::call::Call;
 use super::{Basis, Others};
+use crate::dialect::{filter, stacked_filters};
 
 pub type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
@@ -22,7 +22,7 @@ pub fn adapt(rules: &[Rule]) -> Vec<Rule> {
 }
 
 /// DataFusion's rule pushes a filter that names no column, such as `random() < 0.5`, through any node. It would
-/// sample the input of a function, a `GROUP BY` or a join where the user asked for a sample of its output.
+/// sample the input of a function where the user asked for a sample of its output.
 #[derive(Debug)]
 struct GuardFilters(Rule);
 
@@ -36,24 +36,8 @@ impl OptimizerRule for GuardFilters {
     }
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        // The rule merges stacked filters and goes on without asking again, so look beneath them all.
-        let (mut beneath, mut predicates) = (&plan, Vec::new());
-        while let LogicalPlan::Filter(filter) = beneath {
-            predicates.splice(0..0, split_conjunction(&filter.predicate).into_iter().cloned());
-            beneath = &filter.input;
-        }
-        if matches!(beneath, LogicalPlan::Join(join) if join.filter.as_ref().is_some_and(Expr::is_volatile)) {
-            return Ok(Transformed::no(plan));
-        }
-        let Some(call) = Call::of(beneath) else {
-            let (kept, pushed): (Vec<_>, Vec<_>) =
-                predicates.into_iter().partition(|own| must_stay_above(own, beneath));
-            return match (&kept[..], &pushed[..]) {
-                ([], _) => self.0.rewrite(plan, config),
-                (_, []) => Ok(Transformed::no(plan)),
-                _ => self.0.rewrite(filtered(beneath.clone(), pushed)?, config)?.map_data(|own| filtered(own, kept)),
-            };
-        };
+        let (predicates, beneath) = stacked_filters(&plan);
+        let Some(call) = Call::of(beneath) else { return self.0.rewrite(plan, config) };
         let (pushed, kept): (Vec<_>, Vec<_>) =
             predicates.into_iter().partition(|predicate| match call.function.basis {
                 Basis::Patient => chooses_patients(predicate),
@@ -78,19 +62,10 @@ impl OptimizerRule for GuardFilters {
                     })
                 };
                 *input =
-                    filtered(input.clone(), pushed.iter().map(|own| on_input(own).data()).collect::<Result<_>>()?)?;
+                    filter(input.clone(), pushed.iter().map(|own| on_input(own).data()).collect::<Result<Vec<_>>>()?)?;
             }
         }
-        Ok(Transformed::yes(filtered(call.rebuilt(inputs, None)?.into_plan(), kept)?))
-    }
-}
-
-fn must_stay_above(predicate: &Expr, plan: &LogicalPlan) -> bool {
-    match plan {
-        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::TableScan(_) => false,
-        // An aggregate of no rows can still be a row.
-        LogicalPlan::Aggregate(_) if predicate.column_refs().is_empty() => true,
-        _ => predicate.is_volatile(),
+        Ok(Transformed::yes(filter(call.rebuilt(inputs, None)?.into_plan(), kept)?))
     }
 }
 
@@ -114,13 +89,6 @@ fn names_patients(predicate: &Expr) -> bool {
             own.op == Operator::Eq && matches!((&*own.left, &*own.right), (Expr::Column(_), Expr::Literal(..)))
         }
         _ => false,
-    }
-}
-
-fn filtered(plan: LogicalPlan, predicates: Vec<Expr>) -> Result<LogicalPlan> {
-    match conjunction(predicates) {
-        Some(predicate) => Filter::try_new(predicate, Arc::new(plan)).map(LogicalPlan::Filter),
-        None => Ok(plan),
     }
 }
 

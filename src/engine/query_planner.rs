@@ -21,7 +21,6 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::call::Call;
 use super::copy::Staging;
 use super::exec::{FunctionExec, Work};
-use super::faults::unnest::Keyless;
 use super::tally::Tally;
 
 type Host = Arc<dyn QueryPlanner + Send + Sync>;
@@ -55,11 +54,6 @@ impl Planner {
         let lowered = match node {
             _ if let Some(call) = Call::of(&node) => {
                 self.scan(Work::Function(call.function, call.arguments.clone()), call.inputs.clone(), schema)
-            }
-            LogicalPlan::Extension(ref extension)
-                if let Some(keyless) = extension.node.as_any().downcast_ref::<Keyless>() =>
-            {
-                keyless.input.clone()
             }
             LogicalPlan::Copy(ref copy)
                 if self.copies == Copies::Staged

@@ -26,7 +26,7 @@ fn bad_calls_are_refused_at_planning_with_the_cause_and_the_fix() {
         ("temporal_graph(e, 30, INTERVAL '3 months')", "`delta` is in months or years"),
         ("temporal_graph(n, INTERVAL '3 days', 90)", "`r` is an INTERVAL, but time is a number"),
         ("temporal_graph(g, 30, 90)", "`events` has no column time, only patient_id, source, target, weight"),
-        ("temporal_graph(nowhere, 30, 90)", "temporal_graph: table nowhere not found"),
+        ("temporal_graph(nowhere, 30, 90)", "there is no table nowhere"),
         ("temporal_graph('nowhere.parquet', 30, 90)", "no Parquet or CSV file found at 'nowhere.parquet'"),
         ("temporal_graph(5, 30, 90)", "`events` must be a table"),
         ("temporal_graph(*, 30, 90)", "`events` must be a table"),
@@ -64,7 +64,7 @@ fn bad_calls_are_refused_at_planning_with_the_cause_and_the_fix() {
         ("observation_window(e, e, 5)", "`cohort` has no column index_time"),
         ("observation_window(e, c, 5, gap => -1)", "`gap` must be"),
         (
-            "observation_window(e, (SELECT 1 patient_id, now() AT TIME ZONE 'Asia/Tokyo' index_time), 5)",
+            "observation_window(e, (SELECT 1 patient_id, arrow_cast(now(), 'Timestamp(s, \"Asia/Tokyo\")') index_time), 5)",
             "give both a time zone",
         ),
         ("assign_folds(c, 1)", "`folds` must be a whole number from 2"),

@@ -132,10 +132,11 @@ fn a_backtest_is_a_prediction_from_the_earlier_visits_and_a_fold_is_a_fit_on_the
         db.text(&format!("SELECT * FROM chrono_backtest({held_out}, m)"))
     );
 
-    let days =
-        db.rows("SELECT DISTINCT CAST(time AS INT) AS day FROM obs WHERE patient_id = 7 ORDER BY day DESC").concat();
+    let days = db
+        .rows("SELECT DISTINCT (time - DATE '1970-01-01') AS day FROM obs WHERE patient_id = 7 ORDER BY day DESC")
+        .concat();
     let elapsed = format!("{} - {}", days[0], days[1]);
-    let earlier = format!("(SELECT * FROM obs WHERE patient_id = 7 AND CAST(time AS INT) < {})", days[0]);
+    let earlier = format!("(SELECT * FROM obs WHERE patient_id = 7 AND (time - DATE '1970-01-01') < {})", days[0]);
     let tested = db.text("SELECT * EXCLUDE (observed, previous) FROM chrono_backtest(obs, m) WHERE patient_id = 7");
     assert_eq!(db.text(&format!("SELECT * FROM chrono_predict({earlier}, m, {elapsed})")), tested);
     db.run("SELECT * FROM chrono_backtest((SELECT * FROM obs UNION ALL SELECT 0, DATE '2020-01-01', NULL, 1), m)")
@@ -213,7 +214,7 @@ fn empty_groups_are_dropped_and_timing_can_be_ignored() {
     );
     db.told("of the 10 groups have members");
     let db = with_visits(100);
-    let uneven = "(SELECT patient_id, CAST(time AS INT) * (1 + patient_id % 2 * 100) AS time, code FROM obs)";
+    let uneven = "(SELECT patient_id, (time - DATE '1970-01-01') * (1 + patient_id % 2 * 100) AS time, code FROM obs)";
     let groups = |obs| db.text(&format!("SELECT * FROM chrono_cluster({obs}, 3, timing => false)"));
     assert_eq!(groups(uneven), groups("obs"));
     db.fails(

@@ -96,3 +96,16 @@ fn a_replaced_file_stays_as_private_as_it_was() {
     db.run("COPY (SELECT 2 AS x) TO '{tmp}/x.csv'");
     assert_eq!(fs::metadata(path).unwrap().permissions().mode() & 0o777, 0o600);
 }
+
+#[test]
+fn a_file_is_sorted_even_by_a_column_that_it_lacks() {
+    let db = Db::new();
+    db.run("CREATE TABLE t AS SELECT value AS id, value * 7 % 1000 AS risk FROM range(20000)");
+    db.run("CREATE VIEW ranked AS SELECT id FROM t ORDER BY risk DESC, id");
+    for rows in ["(SELECT id FROM t ORDER BY risk DESC, id)", "ranked", "(SELECT id + 0 FROM ranked WHERE id > 5)"] {
+        db.run(&format!("COPY {rows} TO '{{tmp}}/sorted.csv'"));
+        let written = fs::read_to_string(db.folder.path().join("sorted.csv")).unwrap();
+        let risks: Vec<_> = written.lines().skip(1).map(|id| id.parse::<i64>().unwrap() * 7 % 1000).collect();
+        assert!(risks.len() > 19_000 && risks.iter().rev().is_sorted(), "{rows}");
+    }
+}

@@ -85,7 +85,7 @@ fn two_index_dates_are_two_samples_in_one_fold() {
 fn the_same_seed_gives_the_same_split_and_scores_from_any_shards_and_threads() {
     let study = "SELECT * FROM cross_validate(e, c, ['counts', 'guided'], 3, k => 3, seed => 5)";
     let db = with_cohort(Db::with_threads(3));
-    db.run("COPY (SELECT *, CAST(time AS INT) % 7 AS shard FROM e ORDER BY md5(code || time)) TO '{tmp}/e' STORED AS PARQUET PARTITIONED BY (shard);
+    db.run("COPY (SELECT *, (time - DATE '1970-01-01') % 7 AS shard FROM e ORDER BY md5(code || time)) TO '{tmp}/e' STORED AS PARQUET PARTITIONED BY (shard);
             COPY (SELECT * FROM c ORDER BY md5(patient_id || '' || index_time)) TO '{tmp}/c.csv'");
     assert_eq!(
         db.text(&study.replace("e, c,", "'{tmp}/e', '{tmp}/c.csv',")),

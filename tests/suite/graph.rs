@@ -58,7 +58,7 @@ const TIME_TYPES: &[(&str, WriteSteps)] = &[
     ("step / 4.0 - 10", |n| (n as f64 / 4.0).to_string()),
     ("CAST(step / 2.0 AS REAL)", |n| (n as f64 / 2.0).to_string()),
     ("CAST(step / 10.0 AS DECIMAL(9, 2))", |n| (n as f64 / 10.0).to_string()),
-    ("CAST(CAST(step - 40 AS INT) AS DATE)", |n| n.to_string()),
+    ("DATE '1970-01-01' + (step - 40)", |n| n.to_string()),
     ("arrow_cast(step * 86400000, 'Date64')", |n| format!("INTERVAL '{n} days'")),
     ("arrow_cast(step * 8640, 'Timestamp(s)')", |n| (n as f64 / 10.0).to_string()),
     ("arrow_cast(step * 3600000, 'Timestamp(ms)')", |n| format!("INTERVAL '{n} hours'")),
@@ -109,7 +109,7 @@ fn the_worked_example() {
 #[test]
 fn a_gap_of_delta_counts_and_one_nanosecond_more_does_not() {
     let db = Db::new();
-    let rows = "(1, TIMESTAMP '2000-01-01', 'a'), (1, TIMESTAMP '2009-12-29', 'b'), (1, TIMESTAMP '2009-12-29 00:00:00.000000001', 'c')";
+    let rows = "(1, TIMESTAMP(9) '2000-01-01', 'a'), (1, TIMESTAMP(9) '2009-12-29', 'b'), (1, TIMESTAMP(9) '2009-12-29 00:00:00.000000001', 'c')";
     db.table("e", "patient_id, time, code", rows);
     assert_eq!(db.text("SELECT target FROM temporal_graph(e, 3650, 3650) WHERE source = 'a'"), "a | b");
 }

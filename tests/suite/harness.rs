@@ -4,14 +4,17 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use datafusion::error::Result;
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use phenosql::Session;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 /// A session with a scratch folder, which SQL reaches as `{tmp}`.
 pub struct Db {
     pub context: SessionContext,
+    /// Without one, SQL goes straight to the context, as in a host's program.
+    session: Option<Session>,
     pub runtime: Runtime,
     pub folder: TempDir,
     notices: Arc<Mutex<Vec<String>>>,
@@ -23,7 +26,8 @@ impl Db {
     }
 
     pub fn with_threads(threads: usize) -> Self {
-        Self::on(phenosql::session_with(SessionConfig::new().with_target_partitions(threads), Arc::default()))
+        let session = Session::with_config(SessionConfig::new().with_target_partitions(threads), Arc::default());
+        Self { session: Some(session.clone()), ..Self::on(session.context().clone()) }
     }
 
     pub fn on(context: SessionContext) -> Self {
@@ -31,11 +35,18 @@ impl Db {
         let heard = Arc::clone(&notices);
         phenosql::on_notice(&context, move |notice| heard.lock().unwrap().push(notice.to_owned()));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        Self { context, runtime, folder: TempDir::new().unwrap(), notices }
+        Self { context, session: None, runtime, folder: TempDir::new().unwrap(), notices }
     }
 
     fn expand(&self, sql: &str) -> String {
         sql.replace("{tmp}", self.folder.path().to_str().unwrap())
+    }
+
+    async fn frame(&self, sql: &str) -> Result<DataFrame> {
+        match &self.session {
+            Some(session) => session.sql(sql).await.map_err(|fault| DataFusionError::External(fault.into())),
+            None => self.context.sql(sql).await,
+        }
     }
 
     /// The result of the last statement.
@@ -43,7 +54,7 @@ impl Db {
         self.runtime.block_on(async {
             let mut batches = Vec::new();
             for statement in self.expand(sql).split(';').filter(|statement| !statement.trim().is_empty()) {
-                batches = self.context.sql(statement).await?.collect().await?;
+                batches = self.frame(statement).await?.collect().await?;
             }
             Ok(batches)
         })
@@ -86,7 +97,7 @@ impl Db {
     #[track_caller]
     pub fn is_refused(&self, sql: &str, expected: &str) {
         let planned =
-            self.runtime.block_on(async { self.context.sql(&self.expand(sql)).await?.create_physical_plan().await });
+            self.runtime.block_on(async { self.frame(&self.expand(sql)).await?.create_physical_plan().await });
         let Err(error) = planned else { panic!("no error from planning {sql}") };
         assert!(error.to_string().contains(expected), "{sql}\nexpected: {expected}\ngot: {error}");
     }

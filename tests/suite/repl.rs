@@ -139,7 +139,7 @@ fn errors_point_at_their_place_and_suggest_the_nearest_name() {
         ("SELECT roc_acu(1, 2)", "did you mean roc_auc?", "roc_acu"),
         ("SELECT * FROM temporal_graph(events, 1, detla => 2)", "did you mean `delta`?", "detla"),
         ("SELECT 1 AS r FROM temporal_graph(events, delta => 2, r => -1)", "`r` must be", "r =>"),
-        ("SELECT patient_id IN (SELECT 1) FROM events", "IN (query) is not supported here", "IN ("),
+        ("SELECT * FROM events a ASOF JOIN events b ON a.time > b.time", "write LEFT JOIN LATERAL", "ASOF"),
         ("SELECT * FORM events", "found: FORM", "FORM"),
     ] {
         let stderr =

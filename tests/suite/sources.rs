@@ -82,7 +82,7 @@ fn the_bundled_data_sets_are_what_their_sql_makes() {
         assert!(script.contains(call));
         let summary = |from| {
             Db::new().text(&format!(
-                "SELECT count(*), sum(patient_id * CAST(time AS INT)), count(DISTINCT code) FROM {from}"
+                "SELECT count(*), sum(patient_id * (time - DATE '1970-01-01')), count(DISTINCT code) FROM {from}"
             ))
         };
         assert_eq!(summary(format!("'datasets/{file}.parquet'")), summary(call.into()));

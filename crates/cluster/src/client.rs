@@ -11,8 +11,8 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{CreateMemoryTable, DdlStatement, LogicalPlan, Statement};
 use datafusion::prelude::SessionContext;
 use futures::future::try_join_all;
-use phenosql::cli::Rewriter;
-use phenosql::portable::{self, Current, Recipe};
+use phenosql::Rewriter;
+use phenosql::portable::{self, Current, Recipe, shared_tables};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
@@ -147,12 +147,16 @@ impl Client {
 /// A plan that reads no file and calls no table function is small. Ballista cannot run a recursive one.
 fn needs_cluster(plan: &LogicalPlan) -> Result<bool> {
     let (mut is_large, mut is_recursive) = (false, false);
-    plan.apply_with_subqueries(|node| {
+    let mut note = |node: &LogicalPlan| {
         let reads_files =
             provider(node).is_some_and(|own| own.downcast_ref::<Current>().is_some() || is_shared(own.as_ref()));
         is_large |= reads_files || Recipe::of(node).is_some();
         is_recursive |= matches!(node, LogicalPlan::RecursiveQuery(_));
         Ok(TreeNodeRecursion::Continue)
-    })?;
+    };
+    plan.apply_with_subqueries(&mut note)?;
+    for (_, rows) in shared_tables(plan, &|rows| Ok(rows.clone()))? {
+        rows.apply_with_subqueries(&mut note)?;
+    }
     Ok(is_large && !is_recursive)
 }

@@ -47,7 +47,7 @@ pub fn executor(
     // Its shuffles hold patients' rows.
     let work = store::private_folder(&std::env::temp_dir())?;
     let (functions, usual) =
-        (state(SessionConfig::new(), phenosql::cli::resources(memory_limit)?)?, ExecutorProcessConfig::default());
+        (state(SessionConfig::new(), phenosql::resources(memory_limit)?)?, ExecutorProcessConfig::default());
     let config = ExecutorProcessConfig {
         bind_host: listen.ip().to_string(),
         external_host: Some(listen.ip().to_string()),
@@ -79,5 +79,5 @@ fn state(config: SessionConfig, resources: Arc<RuntimeEnv>) -> Result<SessionSta
 }
 
 pub fn runtime() -> std::io::Result<Runtime> {
-    Builder::new_multi_thread().thread_stack_size(phenosql::cli::STACK_BYTES / 8).enable_all().build()
+    Builder::new_multi_thread().thread_stack_size(phenosql::STACK_BYTES / 8).enable_all().build()
 }

@@ -12,22 +12,28 @@ use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::expr_fn::count_distinct;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, col};
-use phenosql::portable::{Current, FEWEST_TO_REFUSE, Keyless, Recipe};
+use phenosql::portable::{Current, FEWEST_TO_REFUSE, Keyless, Recipe, reading, shared_tables};
 
 use crate::client::Client;
 use crate::remote;
 
 impl Client {
     pub fn without_calls(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
-        // Filters and projections pass into calls first. Ballista's sessions hide keys again where they must.
+        let plan = self.optimized(plan)?;
+        // Rows that the query must see alike wherever it reads them are stored first.
+        let mut stored = Vec::new();
+        for (shared, rows) in shared_tables(&plan, &|rows| self.optimized(rows))? {
+            let rows = self.settle(reading(rows, &stored)?, false)?;
+            let table = self.store(&Arc::clone(rows.schema()), vec![rows], 1)?.table(None)?;
+            stored.push((shared, table));
+        }
+        self.settle(reading(plan, &stored)?, false)
+    }
+
+    /// Filters and projections pass into calls here. Ballista's sessions hide keys again where they must.
+    fn optimized(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
         let plan = self.context.state().optimize(&self.with_files_as_they_are(plan.clone())?)?;
-        let plan = plan.transform_up_with_subqueries(|node| match &node {
-            LogicalPlan::Extension(own) if let Some(keyless) = own.node.as_any().downcast_ref::<Keyless>() => {
-                Ok(Transformed::yes(keyless.input.clone()))
-            }
-            _ => Ok(Transformed::no(node)),
-        });
-        self.settle(plan?.data, false)
+        plan.transform_up_with_subqueries(|node| Ok(Transformed::yes(Keyless::removed(node)))).data()
     }
 
     fn with_files_as_they_are(&self, plan: LogicalPlan) -> Result<LogicalPlan> {

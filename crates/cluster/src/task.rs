@@ -14,7 +14,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_proto::bytes::{
     logical_plan_from_bytes_with_extension_codec, logical_plan_to_bytes_with_extension_codec,
 };
-use phenosql::cli::{Fault, STACK_BYTES, Status};
+use phenosql::{Fault, STACK_BYTES, Status};
 
 use crate::codec::{Calls, garbled, sendable};
 use crate::{services, writers};

@@ -8,8 +8,8 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use phenosql::cli::notebook::{self, Variable};
 use phenosql::datafusion::arrow::util::display::array_value_to_string;
+use phenosql::{Session, Variable};
 use tempfile::TempDir;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_phenosql-cluster");
@@ -116,9 +116,7 @@ impl Cluster {
     fn alone(&self, sql: &str) -> Vec<String> {
         let (sql, variables) =
             (self.placed(sql, "one"), VARIABLES.map(|(name, value)| (name.into(), Variable::Spelled(value.into()))));
-        let run = move || {
-            tokio::runtime::Runtime::new().unwrap().block_on(notebook::run(&phenosql::session(), &sql, &variables))
-        };
+        let run = move || tokio::runtime::Runtime::new().unwrap().block_on(Session::new().run(&sql, &variables));
         let answer = std::thread::Builder::new().stack_size(64 << 20).spawn(run).unwrap().join().unwrap().unwrap();
         let rows = answer.batches.iter().flat_map(|batch| (0..batch.num_rows()).map(move |row| (batch, row)));
         rows.map(|(batch, row)| {
@@ -240,6 +238,9 @@ fn queries_of_many_shapes_agree_with_one_machine() {
         "SELECT count(*), count(code) FROM few FULL JOIN (SELECT DISTINCT patient_id, code FROM e) ON column1 = patient_id AND code > 'rx'",
         "SELECT count(*) FROM e a WHERE EXISTS (SELECT 1 FROM few WHERE column1 IS NOT DISTINCT FROM a.patient_id)",
         "SELECT count(*) FROM (SELECT code FROM e EXCEPT ALL SELECT code FROM e WHERE patient_id = 7)",
+        "WITH r AS (SELECT patient_id, random() AS draw FROM e GROUP BY 1) SELECT count(*) FROM r JOIN r s USING (patient_id, draw)",
+        "SELECT sum(patient_id), EXTRACT(EPOCH FROM avg(time::TIMESTAMP - DATE '1950-01-01'))::BIGINT, median(time) FROM e",
+        "WITH s AS (SELECT * FROM e ORDER BY time DESC, patient_id, code) SELECT patient_id + 1, code FROM s LIMIT 3",
         "SELECT roc_auc(patient_id % 2 = 0, weight) FROM event_counts(e)",
         "SELECT count(*) FROM (SELECT DISTINCT patient_id, unnest(codes) FROM (SELECT patient_id, array_agg(code) AS codes FROM e GROUP BY 1))",
         "CREATE TABLE t AS SELECT * FROM e; CREATE OR REPLACE TABLE t AS SELECT code FROM t WHERE patient_id < 9; SELECT count(*) FROM t",
@@ -261,7 +262,7 @@ fn queries_of_many_shapes_agree_with_one_machine() {
 fn random_queries_agree_with_one_machine() {
     let cluster = Cluster::start();
     cluster.alone(queries::FILES);
-    for seed in 0..std::env::var("PHENOSQL_ROUNDS").map_or(30, |own| own.parse().unwrap()) {
+    for seed in 0..std::env::var("PHENOSQL_ROUNDS").map_or(40, |own| own.parse().unwrap()) {
         let sql = queries::random(seed);
         assert_eq!(cluster.submit(&sql).lines().skip(1).collect::<Vec<_>>(), cluster.alone(&sql), "{sql}");
     }

@@ -5,7 +5,7 @@ mod values;
 
 use std::ffi::OsString;
 
-use phenosql::cli::{Fault, Status};
+use phenosql::{Fault, Status};
 use pyo3::create_exception;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;

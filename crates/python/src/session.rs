@@ -4,7 +4,6 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use phenosql::cli::{Fault, STACK_BYTES, notebook};
 use phenosql::datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use phenosql::datafusion::arrow::error::ArrowError;
 use phenosql::datafusion::arrow::ipc::reader::StreamReader;
@@ -12,12 +11,11 @@ use phenosql::datafusion::arrow::ipc::writer::StreamWriter;
 use phenosql::datafusion::common::TableReference;
 use phenosql::datafusion::datasource::MemTable;
 use phenosql::datafusion::error::Result;
-use phenosql::datafusion::prelude::{SessionConfig, SessionContext};
+use phenosql::datafusion::prelude::SessionConfig;
+use phenosql::{Fault, Work, Workers};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
-use tokio::runtime::{Builder, Runtime};
-use tokio::sync::oneshot;
 
 use crate::{raised, values};
 
@@ -27,14 +25,14 @@ const PATIENCE: Duration = Duration::from_millis(50);
 
 #[pyclass(frozen)]
 pub struct Session {
-    context: SessionContext,
-    workers: Runtime,
+    session: phenosql::Session,
+    workers: Workers,
     notices: Arc<Mutex<Vec<String>>>,
     process: u32,
 }
 
 #[pyclass(frozen)]
-pub struct Answer(Arc<notebook::Answer>);
+pub struct Answer(Arc<phenosql::Answer>);
 
 #[pymethods]
 impl Session {
@@ -44,19 +42,14 @@ impl Session {
         let threads = threads.unwrap_or(config.target_partitions());
         let limit = memory_limit.map(phenosql::cli::size).transpose();
         let limit = limit.map_err(|advice| PyValueError::new_err(format!("memory_limit: {advice}")))?;
-        let resources = phenosql::cli::resources(limit).map_err(raised)?;
-        let context = phenosql::session_with(config.with_target_partitions(threads), resources);
+        let resources = phenosql::resources(limit).map_err(raised)?;
+        let session = phenosql::Session::with_config(config.with_target_partitions(threads), resources);
         let notices = Arc::<Mutex<Vec<_>>>::default();
         let heard = Arc::clone(&notices);
-        phenosql::on_notice(&context, move |own| {
+        phenosql::on_notice(session.context(), move |own| {
             heard.lock().unwrap_or_else(PoisonError::into_inner).push(own.to_owned())
         });
-        let workers = Builder::new_multi_thread()
-            .worker_threads(threads)
-            .thread_stack_size(STACK_BYTES / 8)
-            .enable_all()
-            .build()?;
-        Ok(Self { context, workers, notices, process: std::process::id() })
+        Ok(Self { session, workers: Workers::new(threads)?, notices, process: std::process::id() })
     }
 
     /// There is at least one message, and each is a whole stream.
@@ -77,45 +70,32 @@ impl Session {
         }
         let table = MemTable::try_new(schema.expect("there is a message"), vec![slices]).map_err(raised)?;
         let name = TableReference::bare(name.to_lowercase());
-        self.context.deregister_table(name.clone()).map_err(raised)?;
-        self.context.register_table(name, Arc::new(table)).map(drop).map_err(raised)
+        self.session.context().deregister_table(name.clone()).map_err(raised)?;
+        self.session.context().register_table(name, Arc::new(table)).map(drop).map_err(raised)
     }
 
     fn sql(&self, py: Python, text: String, parameters: &Bound<PyDict>) -> PyResult<Answer> {
         let variables = parameters.iter().map(|(name, value)| Ok((name.extract()?, values::variable(&value)?)));
         let variables = variables.collect::<PyResult<Vec<_>>>()?;
-        self.wait(py, async move |context| notebook::run(context, &text, &variables).await)
-            .map(|own| Answer(Arc::new(own)))
+        self.wait(py, async move |session| session.run(&text, &variables).await).map(|own| Answer(Arc::new(own)))
     }
 
     fn html(&self, py: Python, answer: &Answer) -> PyResult<String> {
         let answer = Arc::clone(&answer.0);
-        self.wait(py, async move |context| Ok(answer.html(context).await?))
+        self.wait(py, async move |session| Ok(answer.html(session.context()).await?))
     }
 }
 
 impl Session {
     /// Without the GIL. If a signal's handler raises, the work is dropped.
-    fn wait<T: Send + 'static>(
-        &self,
-        py: Python,
-        work: impl AsyncFnOnce(&SessionContext) -> Result<T, Fault> + Send + 'static,
-    ) -> PyResult<T> {
+    fn wait<T: Send + 'static>(&self, py: Python, work: impl Work<T>) -> PyResult<T> {
         if self.process != std::process::id() {
             return Err(crate::Error::new_err(
                 "threads do not survive a fork; use multiprocessing's 'spawn', and connect in each process",
             ));
         }
-        let (context, workers) = (self.context.clone(), self.workers.handle().clone());
-        let ((_stop, stopped), (finish, mut finished)) = (oneshot::channel::<()>(), mpsc::channel());
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-            workers.block_on(async {
-                tokio::select! {
-                    _ = stopped => {}
-                    outcome = work(&context) => drop(finish.send(outcome)),
-                }
-            });
-        })?;
+        let (finish, mut finished) = mpsc::channel();
+        let _stop = self.workers.start(&self.session, work, move |outcome| drop(finish.send(outcome)))?;
         loop {
             let receiver = &mut finished;
             let outcome = py.detach(move || receiver.recv_timeout(PATIENCE));

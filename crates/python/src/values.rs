@@ -1,6 +1,6 @@
 //! Python's values as `$name`.
 
-use phenosql::cli::notebook::Variable;
+use phenosql::Variable;
 use pyo3::prelude::*;
 
 /// From the pair of a kind and a value that `_values.py` makes.

@@ -10,6 +10,7 @@ use crate::cli::output::{self, Format};
 use crate::cli::{Fault, Status, help};
 use crate::engine::{nearest, tables};
 use crate::report::Report;
+use crate::session::Session;
 
 /// Each with its argument, and what it does.
 pub const COMMANDS: [(&str, &str, &str); 9] = [
@@ -47,11 +48,11 @@ pub fn obey(runner: &mut Runner, origin: &str, entry: &str, line: u64) -> Result
         (".help", "") => output::say(&help::overview(&COMMANDS))?,
         (".help", name) => {
             let name = name.trim_end_matches(['(', ')']).to_owned();
-            output::say(&runner.shell.supervise(async move |context| help::on(&name, context).await)?)?;
+            output::say(&runner.shell.supervise(async move |session| help::on(&name, session.context()).await)?)?;
         }
         (".tables", "") | (".schema", _) => {
             let (with_columns, chosen) = (command == ".schema", argument.to_owned());
-            output::say(&runner.shell.supervise(async move |context| list(context, &chosen, with_columns).await)?)?;
+            output::say(&runner.shell.supervise(async move |session| list(session, &chosen, with_columns).await)?)?;
         }
         (".read", file) if !file.is_empty() => runner.run_file(Path::new(unquoted))?,
         (".report", file) if !file.is_empty() => {
@@ -78,14 +79,10 @@ pub fn obey(runner: &mut Runner, origin: &str, entry: &str, line: u64) -> Result
     Ok(Flow::Continue)
 }
 
-async fn list(
-    context: &datafusion::prelude::SessionContext,
-    chosen: &str,
-    with_columns: bool,
-) -> Result<String, Fault> {
+async fn list(session: &Session, chosen: &str, with_columns: bool) -> Result<String, Fault> {
     let schemas = match chosen {
-        "" => tables(context).await?.into_iter().map(|(name, table)| (name, table.schema())).collect(),
-        _ => vec![(chosen.to_owned(), context.sql(&format!("SELECT * FROM {chosen}")).await?.schema().inner().clone())],
+        "" => tables(session.context()).await?.into_iter().map(|(name, table)| (name, table.schema())).collect(),
+        _ => vec![(chosen.to_owned(), session.sql(&format!("SELECT * FROM {chosen}")).await?.schema().inner().clone())],
     };
     let lines = schemas.iter().map(|(name, schema)| {
         let columns = schema.fields().iter().map(|own| format!("\n  {} {}", own.name(), type_name(own.data_type())));

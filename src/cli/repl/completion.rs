@@ -4,11 +4,11 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::commands::COMMANDS;
 use super::editor::{KEYWORDS, tokens};
-use crate::cli::diagnosis::function_names;
 use crate::cli::job::Runner;
-use crate::cli::variables::is_name_part;
 use crate::engine::tables;
 use crate::functions::manual;
+use crate::session::diagnosis::function_names;
+use crate::session::variables::is_name_part;
 
 #[derive(Default)]
 pub struct Names {
@@ -20,12 +20,12 @@ pub struct Names {
 
 impl Names {
     pub fn of(runner: &mut Runner) -> Self {
-        let tables = runner.shell.wait(async |context| Ok(tables(context).await?)).unwrap_or_default();
+        let tables = runner.shell.wait(async |session| Ok(tables(session.context()).await?)).unwrap_or_default();
         let last = runner.report.iter().flat_map(|own| own.sections.last()).map(|own| own.rows.kept.schema());
         let schemas: Vec<_> = tables.iter().map(|(_, table)| table.schema()).chain(last).collect();
         let columns = schemas.iter().flat_map(|own| own.fields()).map(|own| own.name().clone());
         Self {
-            functions: function_names(&runner.shell.context),
+            functions: function_names(runner.shell.session.context()),
             columns: columns.filter(|name| name.chars().all(is_name_part)).collect(),
             tables: tables.into_iter().map(|(name, _)| name).collect(),
         }

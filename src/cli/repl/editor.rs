@@ -13,7 +13,7 @@ use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Context, Helper};
 
 use super::completion::Names;
-use crate::cli::script::Source;
+use crate::session::script::Source;
 
 /// The parser's own list has most ordinary words in it, such as `time` and `source`.
 pub const KEYWORDS: &str = "ALL ANALYZE AND AS ASC BETWEEN BY CASE CAST COPY CREATE CROSS DATE DESC DESCRIBE DISTINCT DROP \

@@ -1,4 +1,4 @@
-//! Ordinary SQL that DataFusion 55 alone gets wrong.
+//! Plans that DataFusion 55's optimiser gets wrong, in many shapes.
 
 use crate::harness::Db;
 
@@ -134,13 +134,10 @@ fn a_correlated_query_sees_only_its_own_rows_even_if_there_are_none() {
         ("NOT EXISTS (SELECT 1 FROM b WHERE k = x HAVING max(y) < 9)", "2 | 3"),
         ("EXISTS (SELECT 1 FROM b WHERE k = x HAVING max(y) > x)", "1"),
         ("EXISTS (SELECT 1 FROM (SELECT count(*) AS n FROM b WHERE k = x) WHERE n > 1)", "1"),
+        ("EXISTS (SELECT 1 FROM b WHERE k = x HAVING count(*) < 2)", "2 | 3"),
+        ("EXISTS (SELECT 1 FROM (SELECT count(*) AS n FROM b WHERE k = x) WHERE n < 2)", "2 | 3"),
         ("x IN (SELECT least FROM (SELECT min(y) AS least FROM b WHERE k = x) WHERE least > 0)", "1"),
     ] {
         assert_eq!(db.text(&format!("SELECT x FROM a WHERE {condition}")), expected, "{condition}");
     }
-    db.fails("SELECT x FROM a WHERE EXISTS (SELECT 1 FROM b WHERE k = x HAVING count(*) < 2)", "outside it");
-    db.fails(
-        "SELECT x FROM a WHERE EXISTS (SELECT 1 FROM (SELECT count(*) AS n FROM b WHERE k = x) WHERE n < 2)",
-        "outside it",
-    );
 }

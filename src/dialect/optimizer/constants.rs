@@ -19,16 +19,10 @@ use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMer
 use datafusion::physical_plan::projection::ProjectionExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
-type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
-/// With ours just before the rule that places sorts.
-pub fn adapt(rules: &[Rule]) -> Vec<Rule> {
-    let guard = |rule: &Rule| (rule.name() == "EnsureRequirements").then(|| Arc::new(HideConstants) as Rule);
-    rules.iter().flat_map(|rule| guard(rule).into_iter().chain([Arc::clone(rule)])).collect()
-}
-
+/// It must run just before the rule that places sorts.
 #[derive(Debug)]
-struct HideConstants;
+pub struct HideConstants;
 
 impl PhysicalOptimizerRule for HideConstants {
     fn name(&self) -> &str {

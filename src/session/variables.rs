@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 pub type Variables = [(String, Variable)];
 
+/// The value of a `$name`.
 #[derive(Clone)]
 pub enum Variable {
     /// A number or a boolean if it is spelled as one, and otherwise text.

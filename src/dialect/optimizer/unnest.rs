@@ -29,11 +29,21 @@ pub fn hide_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
 /// Its input, with no keys. It is removed before physical planning.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Keyless {
-    pub input: LogicalPlan,
+    input: LogicalPlan,
     schema: DFSchemaRef,
 }
 
 impl Keyless {
+    /// The input of `node` if it is one of these, and otherwise `node`.
+    pub fn removed(node: LogicalPlan) -> LogicalPlan {
+        match &node {
+            LogicalPlan::Extension(extension) if let Some(keyless) = extension.node.as_any().downcast_ref::<Self>() => {
+                keyless.input.clone()
+            }
+            _ => node,
+        }
+    }
+
     fn new(input: LogicalPlan) -> Result<Self> {
         let schema = input.schema().as_ref().clone().with_functional_dependencies(FunctionalDependencies::empty())?;
         Ok(Self { input, schema: Arc::new(schema) })

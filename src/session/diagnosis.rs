@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Span};
 
 use super::Fault;
 use super::script::Statement;
+use crate::dialect::{ASOF_ADVICE, macro_names};
 use crate::engine::{nearest, tables};
 use crate::functions::manual;
 
@@ -18,9 +19,6 @@ const CONTEXT: usize = 50;
 pub async fn explain(error: DataFusionError, statement: &Statement, context: &SessionContext) -> Fault {
     let column = missing_column(&error);
     let fault = Fault::from(error);
-    if let Some((word, advice)) = unsupported_subquery(&fault.message) {
-        return pointing(fault.status.because(advice), statement, word.and_then(|word| statement.find(word)));
-    }
     let between = |start: &str, end: &str| Some(fault.message.split_once(start)?.1.split_once(end)?.0.to_owned());
     let unknown = if let Some((name, columns)) = column {
         Some(("column", name, columns))
@@ -39,6 +37,9 @@ pub async fn explain(error: DataFusionError, statement: &Statement, context: &Se
         return pointing(fault, statement, place);
     };
     let advice = match nearest(&name, known.iter().map(String::as_str)) {
+        Some(meant) if kind == "function" && meant == name => {
+            " that can stand here; a table function goes in FROM, and any other in an expression".into()
+        }
         Some(meant) => format!("; did you mean {meant}?"),
         None if kind == "column" && (1..=30).contains(&known.len()) => format!(", only {}", known.join(", ")),
         None if kind == "table" => "; a path goes in single quotes".into(),
@@ -50,6 +51,9 @@ pub async fn explain(error: DataFusionError, statement: &Statement, context: &Se
 /// The parser gives the place in its message.
 pub fn of_syntax(error: DataFusionError, statement: &Statement) -> Fault {
     let fault = Fault::from(error);
+    if let Some(place) = statement.find("asof") {
+        return pointing(fault.status.because(ASOF_ADVICE), statement, Some(place));
+    }
     let place = fault.message.rsplit_once(" at Line: ").and_then(|(message, place)| {
         let (line, column) = place.split_once(", Column: ")?;
         Some((message, Location::new(line.parse().ok()?, column.parse().ok()?)))
@@ -64,17 +68,7 @@ pub fn function_names(context: &SessionContext) -> Vec<String> {
     let state = context.state();
     let others = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
     let others = others.chain(state.window_functions().keys()).chain(state.table_functions().keys()).cloned();
-    manual::names().map(String::from).chain(others.filter(|name| !name.starts_with('_'))).collect()
-}
-
-/// The word to point at, and what to say. DataFusion's own message is a dump of the expression.
-fn unsupported_subquery(message: &str) -> Option<(Option<&'static str>, &'static str)> {
-    Some(match message.split_once("does not support logical expression ")?.1.split('(').next()? {
-        "InSubquery" => (Some("IN"), "IN (query) is not supported here; LEFT JOIN the query's distinct rows"),
-        "Exists" => (Some("EXISTS"), "EXISTS is not supported here; LEFT JOIN the query's distinct rows"),
-        "ScalarSubquery" => (None, "this subquery can be tied to the outer row only by =; use a JOIN and GROUP BY"),
-        _ => return None,
-    })
+    manual::names().chain(macro_names()).map(String::from).chain(others.filter(|name| !name.starts_with('_'))).collect()
 }
 
 fn missing_column(error: &DataFusionError) -> Option<(String, Vec<String>)> {

@@ -3,17 +3,15 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use datafusion::common::SchemaError;
-use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::sql::parser::{self, DFParserBuilder};
+use datafusion::error::Result;
+use datafusion::sql::parser;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use super::variables::{Variables, substitute};
-use super::{Fault, Status, diagnosis, shorthand};
+use super::{Fault, Status, diagnosis};
+use crate::dialect;
 use crate::storage::compression_of;
 
 /// The parser bounds brackets, but not a chain such as `a + b + …`, which is as deep a tree.
@@ -206,62 +204,13 @@ impl Statement {
         self.tokens.iter().find_map(word).unwrap_or_default().to_uppercase()
     }
 
-    /// A column that is not found is looked for in another letter case.
-    pub async fn plan(mut self, state: &SessionState) -> Result<LogicalPlan> {
-        let mut respelled = Vec::new();
-        loop {
-            let error = match state.statement_to_plan(self.syntax()?).await {
-                Err(error) => error,
-                planned => return planned,
-            };
-            match other_case(&error).filter(|(given, _)| !respelled.contains(given)) {
-                Some((given, found)) => {
-                    self.respell(&given, &found);
-                    respelled.push(given);
-                }
-                None => return Err(error),
-            }
-        }
-    }
-
-    fn syntax(&self) -> Result<parser::Statement> {
-        let mut parser = DFParserBuilder::new(shorthand::describe_paths(self.tokens.clone())).build()?;
-        let mut statement = parser.parse_statement()?;
-        parser
-            .parser
-            .expect_token(&Token::EOF)
-            .or_else(|_| parser.parser.expected("a semicolon", parser.parser.peek_token()))?;
-        shorthand::select_all(&mut statement);
+    pub fn syntax(&self) -> Result<parser::Statement> {
+        let mut statement = dialect::parse(&self.tokens)?;
         if let parser::Statement::CopyTo(copy) = &mut statement {
             copy.stored_as = copy.stored_as.take().or_else(|| format_for(&copy.target).map(String::from));
         }
         Ok(statement)
     }
-
-    fn respell(&mut self, given: &str, found: &str) {
-        let mut words: Vec<_> =
-            self.tokens.iter_mut().filter(|own| !matches!(own.token, Token::Whitespace(_))).collect();
-        for at in 0..words.len() {
-            let next = words.get(at + 1).map(|own| &own.token);
-            let is_column = !matches!(next, Some(Token::LParen | Token::RArrow | Token::Period));
-            if let Token::Word(word) = &words[at].token
-                && is_column
-                && given == if word.quote_style.is_some() { word.value.clone() } else { word.value.to_lowercase() }
-            {
-                words[at].token = Token::make_word(found, Some('"'));
-            }
-        }
-    }
-}
-
-/// The name that was given, and the only column that it could mean.
-fn other_case(error: &DataFusionError) -> Option<(String, String)> {
-    let DataFusionError::SchemaError(cause, _) = error.find_root() else { return None };
-    let SchemaError::FieldNotFound { field, valid_fields } = &**cause else { return None };
-    let mut names =
-        valid_fields.iter().map(|own| &own.name).filter(|own| own.to_lowercase() == field.name.to_lowercase());
-    let found = names.next().filter(|&own| *own != field.name)?;
-    names.all(|own| own == found).then(|| (field.name.clone(), found.clone()))
 }
 
 /// For the names from which DataFusion cannot tell.

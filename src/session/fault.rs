@@ -1,17 +1,22 @@
 //! Why a run stopped, and the exit code that tells a scheduler so.
 
 use std::error::Error;
+use std::fmt;
 use std::io::{self, ErrorKind};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
+use regex::Regex;
 
 use crate::engine::{DAMAGED_FILE, OUR_FAULT};
 
+const BEYOND_ENGINE: &str = "DataFusion cannot run this query as it is written; make a table of a part of it first";
+
 static LAST_PANIC: Mutex<Option<Fault>> = Mutex::new(None);
 
+/// What kind of thing went wrong. Each has an exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Failed,
@@ -78,6 +83,7 @@ fn is_exhaustion(error: &(dyn Error + 'static)) -> bool {
     matches!(kind, Some(StorageFull | QuotaExceeded | FileTooLarge | OutOfMemory))
 }
 
+/// An error, in words for the person who wrote the SQL.
 #[derive(Debug)]
 pub struct Fault {
     pub status: Status,
@@ -114,7 +120,8 @@ impl From<DataFusionError> for Fault {
                 ParserError::ParserError(message) | ParserError::TokenizerError(message) => message.clone(),
                 ParserError::RecursionLimitExceeded => "the statement is nested too deeply".into(),
             },
-            DataFusionError::Internal(_) | DataFusionError::NotImplemented(_) => error.find_root().strip_backtrace(),
+            DataFusionError::Internal(cause) => format!("{BEYOND_ENGINE} ({})", before_any_dump(cause)),
+            DataFusionError::NotImplemented(cause) => format!("this is not supported: {}", before_any_dump(cause)),
             // An argument of the wrong type is no bug, whatever the message goes on to say.
             DataFusionError::Plan(message)
                 if let Some((cause, rest)) = message.split_once("\nThis issue was likely caused") =>
@@ -126,6 +133,21 @@ impl From<DataFusionError> for Fault {
         Status::of(&error).because(message)
     }
 }
+
+/// DataFusion often follows its words with the debug form of a plan or a syntax tree.
+fn before_any_dump(message: &str) -> &str {
+    static DUMP: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\n|[:,]? *(\b[A-Z]\w*\()*\b[A-Z]\w* \{").expect("the pattern is valid"));
+    DUMP.find(message).map_or(message, |dump| &message[..dump.start()])
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Error for Fault {}
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {

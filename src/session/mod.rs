@@ -1,0 +1,149 @@
+//! The one way in for SQL text. The command, Python, the cluster and Rust programs all run it through a [`Session`].
+
+pub(crate) mod diagnosis;
+mod fault;
+pub(crate) mod script;
+mod tables;
+pub(crate) mod variables;
+mod workers;
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::error::Result;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::common::collect;
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use futures::future::BoxFuture;
+
+use crate::engine::default_memory_limit;
+use crate::{context, dialect};
+pub use fault::{Fault, Status};
+use script::Statement;
+pub use variables::Variable;
+use variables::Variables;
+pub use workers::{STACK_BYTES, Stopper, Work, Workers};
+
+/// Runs scripts in phenosql's SQL. Its tables and views last as long as it and its clones do.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), phenosql::Fault> {
+/// let session = phenosql::Session::new();
+/// let rows = session.sql("CREATE TABLE e AS FROM simulate_ehr(10); SELECT DISTINCT patient_id FROM e").await?;
+/// assert_eq!(rows.count().await?, 10);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Session {
+    context: SessionContext,
+}
+
+/// The whole result of a script's last statement.
+pub struct Answer {
+    pub schema: SchemaRef,
+    pub batches: Vec<RecordBatch>,
+    pub(crate) statement: Option<Statement>,
+}
+
+pub type Rewritten = BoxFuture<'static, Result<LogicalPlan>>;
+
+/// An extension of a session's settings. It is given each statement's plan, and gives the one to run in its place.
+pub struct Rewriter(pub Box<dyn Fn(SessionContext, LogicalPlan) -> Rewritten + Send + Sync>);
+
+impl Session {
+    /// With a thread for each core, and a memory limit that follows the machine's or the container's memory.
+    pub fn new() -> Self {
+        Self::with_config(SessionConfig::new(), resources(None).unwrap_or_default())
+    }
+
+    /// With your own settings and resources.
+    pub fn with_config(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Self {
+        Self { context: context::session_with(config, runtime) }
+    }
+
+    /// On a context of your own, to which it adds the functions and the dialect.
+    pub fn on(context: SessionContext) -> Self {
+        context::register(&context);
+        Self { context }
+    }
+
+    /// For registering tables and for DataFrames. SQL text that is given to the context is DataFusion's, not ours.
+    pub fn context(&self) -> &SessionContext {
+        &self.context
+    }
+
+    /// Runs a script, and gives its last statement's rows to be collected or streamed.
+    pub async fn sql(&self, text: &str) -> Result<DataFrame, Fault> {
+        match self.run_to_last(text, &[]).await? {
+            Some((_, rows)) => Ok(rows),
+            None => Ok(self.context.read_empty()?.limit(0, Some(0))?),
+        }
+    }
+
+    /// Runs a whole script, with a value for each `$name` in it. Dropping the future stops the work.
+    pub async fn run(&self, text: &str, variables: &Variables) -> Result<Answer, Fault> {
+        match self.run_to_last(text, variables).await? {
+            Some((statement, rows)) => self.answer(statement, rows).await,
+            None => Ok(Answer { schema: Schema::empty().into(), batches: Vec::new(), statement: None }),
+        }
+    }
+
+    /// The whole script is parsed before any of it runs.
+    async fn run_to_last(&self, text: &str, variables: &Variables) -> Result<Option<(Statement, DataFrame)>, Fault> {
+        let mut last = None;
+        for statement in script::parse(text, 1, variables).map_err(|(_, fault)| fault)?.statements {
+            if let Some((earlier, rows)) = last.take() {
+                self.answer(earlier, rows).await?;
+            }
+            let started = async { self.start(self.plan(&statement).await?).await };
+            let rows = self.explaining(&statement, started.await).await?;
+            last = Some((statement, rows));
+        }
+        Ok(last)
+    }
+
+    async fn answer(&self, statement: Statement, rows: DataFrame) -> Result<Answer, Fault> {
+        let stream = self.explaining(&statement, rows.execute_stream().await).await?;
+        let planned_schema = stream.schema();
+        let batches = self.explaining(&statement, collect(stream).await).await?;
+        let schema = batches.first().map_or(planned_schema, RecordBatch::schema);
+        Ok(Answer { schema, batches, statement: Some(statement) })
+    }
+
+    pub(crate) async fn plan(&self, statement: &Statement) -> Result<LogicalPlan> {
+        dialect::plan(statement.syntax()?, self.context.state()).await
+    }
+
+    /// Makes a table or a view at once. A query or a write runs when its rows are read.
+    pub(crate) async fn start(&self, mut plan: LogicalPlan) -> Result<DataFrame> {
+        if let Some(rewriter) = self.context.copied_config().get_extension::<Rewriter>() {
+            plan = rewriter.0(self.context.clone(), plan).await?;
+        }
+        tables::execute(&self.context, plan).await
+    }
+
+    /// Turns an error of `statement` into one that shows its place, and the name that may have been meant.
+    pub(crate) async fn explaining<T>(&self, statement: &Statement, outcome: Result<T>) -> Result<T, Fault> {
+        match outcome {
+            Ok(value) => Ok(value),
+            Err(error) => Err(diagnosis::explain(error, statement, &self.context).await),
+        }
+    }
+}
+
+impl Default for Session {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// With a memory limit in bytes, or else the default one. A job may write to a folder and then read it, so listings are
+/// never cached.
+pub fn resources(memory_limit: Option<usize>) -> Result<Arc<RuntimeEnv>> {
+    let memory_limit = memory_limit.unwrap_or_else(default_memory_limit);
+    RuntimeEnvBuilder::new().with_object_list_cache_limit(0).with_memory_limit(memory_limit, 1.0).build_arc()
+}
