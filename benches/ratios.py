@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import duckdb
 import graph_peers
 import learning_peers as peers
 import numpy as np
@@ -125,6 +126,29 @@ def metrics(folder: Path) -> Iterator[Ratio]:
     theirs, auc = fastest(partial(roc_auc_score, labels, scores), 3)
     answers = require(math.isclose(auc, ours.rows[0]["auc"], rel_tol=1e-12), f"AUC {auc:.6f}")
     yield Ratio("`roc_auc`, 5M rows", "scikit-learn", ours.seconds, theirs, 2, answers)
+
+
+def subqueries(folder: Path) -> Iterator[Ratio]:
+    """Each admission's last earlier event of a hundred codes, beside the join that an analyst would write instead."""
+    workload.write_events(folder / "events.parquet", 100_000)
+    views = f"""CREATE VIEW events AS FROM '{folder}/events.parquet';
+        CREATE VIEW labs AS FROM events WHERE code LIKE 'C00%';
+        CREATE VIEW admissions AS SELECT DISTINCT patient_id, time FROM events WHERE code = 'C0005';"""
+    earlier = "l.patient_id = a.patient_id AND l.time < a.time"
+    total = f"{views} SELECT sum(CAST(substr(code, 2) AS INT)) AS total FROM"
+    subquery = f"""{total} (SELECT (SELECT code FROM labs l WHERE {earlier} ORDER BY l.time DESC, code LIMIT 1) AS code
+        FROM admissions a)"""
+    join = f"""{total} (SELECT code FROM admissions a LEFT JOIN labs l ON {earlier}
+        QUALIFY row_number() OVER (PARTITION BY a.patient_id, a.time ORDER BY l.time DESC, code) = 1)"""
+    ours = phenosql(folder, subquery, runs=5)
+    by_hand = phenosql(folder, join, runs=5)
+    duck_seconds, duck_rows = fastest(lambda: duckdb.connect().execute(subquery).fetchall(), 5)
+    for peer, seconds, answer in [
+        ("The join, in phenosql", by_hand.seconds, by_hand.rows[0]["total"]),
+        ("DuckDB", duck_seconds, duck_rows[0][0]),
+    ]:
+        answers = require(answer == ours.rows[0]["total"], "the same")
+        yield Ratio("The last lab before admission, as a subquery", peer, ours.seconds, seconds, 0, answers)
 
 
 def table_1(folder: Path) -> Iterator[Ratio]:

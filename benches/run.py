@@ -25,7 +25,7 @@ def print_ratios(comparisons: list[Callable[[Path], Iterator[ratios.Ratio]]], fo
 
 
 def main() -> None:
-    names = ["graphs", "signatures", "clusters", "patterns", "classifiers", "metrics", "table_1"]
+    names = ["graphs", "signatures", "clusters", "patterns", "classifiers", "metrics", "subqueries", "table_1"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*names, "scale", "breadth"], default=[*names, "scale", "breadth"])
     parser.add_argument("--spmf", type=Path, help="SPMF's jar, which is not on PyPI, to add it as a peer")
