@@ -122,6 +122,9 @@ impl From<DataFusionError> for Fault {
             },
             DataFusionError::Internal(cause) => format!("{BEYOND_ENGINE} ({})", before_any_dump(cause)),
             DataFusionError::NotImplemented(cause) => format!("this is not supported: {}", before_any_dump(cause)),
+            DataFusionError::ArrowError(cause, _) if matches!(**cause, ArrowError::ArithmeticOverflow(_)) => {
+                format!("{cause}; cast one side to a wider type, such as BIGINT or DOUBLE")
+            }
             // An argument of the wrong type is no bug, whatever the message goes on to say.
             DataFusionError::Plan(message)
                 if let Some((cause, rest)) = message.split_once("\nThis issue was likely caused") =>

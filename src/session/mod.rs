@@ -76,9 +76,13 @@ impl Session {
         &self.context
     }
 
-    /// Runs a script, and gives its last statement's rows to be collected or streamed.
+    /// Runs a script, and gives its last statement's rows to be collected or streamed. A write is done on return,
+    /// whether or not its count of rows is read.
     pub async fn sql(&self, text: &str) -> Result<DataFrame, Fault> {
         match self.run_to_last(text, &[]).await? {
+            Some((write, count)) if matches!(count.logical_plan(), LogicalPlan::Copy(_) | LogicalPlan::Dml(_)) => {
+                Ok(self.context.read_batches(self.answer(write, count).await?.batches)?)
+            }
             Some((_, rows)) => Ok(rows),
             None => Ok(self.context.read_empty()?.limit(0, Some(0))?),
         }

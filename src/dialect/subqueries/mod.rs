@@ -100,7 +100,6 @@ fn is_repeatable(rows: &LogicalPlan) -> bool {
     !is_volatile(rows)
         && !has_node(rows, |node| match node {
             LogicalPlan::Aggregate(aggregate) => !aggregate.aggr_expr.iter().all(is_exact),
-
             _ => matches!(node, LogicalPlan::Limit(_) | LogicalPlan::Window(_) | LogicalPlan::Extension(_)),
         })
 }
@@ -147,7 +146,7 @@ fn lateral(lateral: Join) -> Result<LogicalPlan> {
 /// Joins each row on the left of `original` to what `right` gives for that row.
 fn dependent_join(original: &Join, right: LogicalPlan, condition: Option<Expr>) -> Result<LogicalPlan> {
     if !matches!(original.join_type, JoinType::Inner | JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti) {
-        return plan_err!("a RIGHT or FULL join cannot depend on both its sides in this way; write it as a LEFT JOIN");
+        return plan_err!("this join cannot depend on both its sides in this way; write it as a LEFT JOIN");
     }
     with_outer((*original.left).clone(), |outer| {
         let (rows, matches) = outer.for_each_row(&right)?;
@@ -172,6 +171,10 @@ fn in_join_condition(original: Join) -> Result<LogicalPlan> {
     };
     let uses_both = |part: &Expr| subquery_of(part).is_some() && uses(part, &left) && uses(part, &right);
     if conditions.iter().any(|condition| contains(condition, uses_both)) {
+        if original.join_type == JoinType::Right {
+            let swapped = decorrelate(join(right, left, JoinType::Left, conditions)?)?;
+            return only_columns_of(&LogicalPlan::Join(original), swapped);
+        }
         let inside = conditions
             .into_iter()
             .map(|condition| from_inside(condition, left.schema()))

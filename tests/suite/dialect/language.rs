@@ -121,7 +121,7 @@ fn a_refusal_says_what_to_write() {
         ("SELECT to_char(born, 'YYYY-MM') FROM stays", "'%Y-%m-%d %H:%M:%S'"),
         ("SELECT sum(code) FROM stays", "code is text; if it holds numbers write CAST(code AS DOUBLE)"),
         ("SELECT sum(CAST(code AS DOUBLE)) FROM stays", "'I50.9' in code"),
-        ("SELECT 234::SMALLINT * 234::SMALLINT", "overflow"),
+        ("SELECT 234::SMALLINT * 234::SMALLINT", "cast one side to a wider type"),
         ("SELECT CAST(id * 1e300 AS REAL) FROM stays", "cannot cast"),
         ("SELECT 9223372036854775807 + id FROM stays", "overflow"),
         ("SELECT sum(9223372036854775807 - id) FROM stays", "out of range"),
@@ -153,6 +153,20 @@ fn a_subquery_tied_by_a_key_is_never_a_cross_product() {
         let plan = db.text(&format!("EXPLAIN {query}"));
         assert!(plan.contains("HashJoinExec") && !plan.contains("CrossJoin") && !plan.contains("NestedLoop"), "{plan}");
     }
+}
+
+#[test]
+fn a_right_join_takes_a_subquery_on_both_its_sides() {
+    let between = "EXISTS (SELECT 1 FROM range(3) m WHERE a.value < m.value AND m.value < b.value)";
+    let pairs = Db::new().text(&format!("SELECT * FROM range(2) a RIGHT JOIN range(1, 4) b ON {between}"));
+    assert_eq!(pairs, "0 2 | 0 3 | 1 3 | NULL 1");
+}
+
+#[tokio::test]
+async fn a_write_is_done_though_its_count_is_never_read() {
+    let session = phenosql::Session::new();
+    session.sql("CREATE TABLE t (id INT); INSERT INTO t VALUES (1), (2)").await.unwrap();
+    assert_eq!(session.sql("FROM t").await.unwrap().count().await.unwrap(), 2);
 }
 
 #[test]
