@@ -3,6 +3,7 @@
 //! Kernels run on the caller's rayon pool. No result depends on its size: work is cut by the data alone, and
 //! floating-point sums are reduced in a fixed order.
 
+pub mod activity;
 pub mod chrono;
 pub mod classifier;
 mod control;
@@ -11,6 +12,7 @@ pub mod graph;
 pub mod icd;
 pub mod matching;
 pub mod metrics;
+pub mod missing;
 pub mod motifs;
 pub mod pairs;
 pub mod patterns;
