@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use crate::classifier::{self, Feature};
+use crate::classifier::{self, Feature, Outcomes};
 use crate::graph::{Edge, EdgeMap, Graphs};
 use crate::signature::KeptEdge;
 use crate::{Control, Result, Rows, Scope, in_waves};
@@ -27,6 +27,8 @@ pub enum Term {
     Motif(u32),
     Signature(u32),
     Covariate(u32),
+    /// 1 for a sample that lacks a covariate, and has its mean instead.
+    Missing(u32),
 }
 
 /// Each sample's terms and their values.
@@ -113,14 +115,13 @@ impl Scorer {
     /// `factor` scales a term, or leaves it to be standardised.
     pub fn fit(
         table: &Table,
-        labels: &[bool],
-        patients: &[u32],
+        outcomes: Outcomes,
         options: &classifier::Options,
         factor: impl Fn(Term) -> Option<f64>,
         control: &dyn Control,
     ) -> Result<Fit> {
         let factors: Vec<_> = table.terms.iter().map(|&term| factor(term)).collect();
-        let report = classifier::fit(&table.rows, &factors, labels, patients, options, control)?;
+        let report = classifier::fit(&table.rows, &factors, outcomes, options, control)?;
         let weights = table.terms.iter().copied().zip(report.linear.weights.iter().copied()).collect();
         Ok(Fit { scorer: Self { weights, intercept: report.linear.intercept }, report })
     }

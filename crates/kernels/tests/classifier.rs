@@ -1,4 +1,4 @@
-use phenosql_kernels::classifier::{Feature, Fit, Loss, Options, fit, probability};
+use phenosql_kernels::classifier::{Feature, Fit, Loss, Options, Outcomes, fit, probability};
 use phenosql_kernels::{Rows, Unlimited};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -28,7 +28,14 @@ impl Data {
     fn fit(&self, columns: usize, loss: Loss, c: Option<f64>, l1_ratio: f64) -> Fit {
         let patients: Vec<_> = (0..self.labels.len() as u32).collect();
         let options = Options { loss, c, l1_ratio, hold_out: false, seed: 0 };
-        let fit = fit(&self.rows, &vec![Some(1.0); columns], &self.labels, &patients, &options, &Unlimited).unwrap();
+        let fit = fit(
+            &self.rows,
+            &vec![Some(1.0); columns],
+            Outcomes { labels: &self.labels, patients: &patients, weights: None },
+            &options,
+            &Unlimited,
+        )
+        .unwrap();
         assert!(fit.converged, "{options:?}");
         fit
     }
@@ -173,7 +180,14 @@ fn the_largest_c_still_separates_separable_classes() {
         let patients: Vec<_> = (0..data.labels.len() as u32).collect();
         for loss in [Loss::Hinge, Loss::Logistic] {
             let options = Options { loss, c: Some(1e9), l1_ratio: 0.0, hold_out: false, seed };
-            let fit = fit(&data.rows, &[None; 10], &data.labels, &patients, &options, &Unlimited).unwrap();
+            let fit = fit(
+                &data.rows,
+                &[None; 10],
+                Outcomes { labels: &data.labels, patients: &patients, weights: None },
+                &options,
+                &Unlimited,
+            )
+            .unwrap();
             assert!(data.log_loss(&fit) < 0.05, "{loss:?} with seed {seed}: {}", data.log_loss(&fit));
         }
     }

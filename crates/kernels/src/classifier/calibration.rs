@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::losses::Total;
-use super::{Linear, probability};
+use super::{Linear, Outcomes, probability};
 use crate::statistics::mean_and_spread;
 
 #[derive(Clone, Copy, Debug)]
@@ -16,7 +16,8 @@ impl Calibration {
     pub const NONE: Self = Self { slope: 1.0, offset: 0.0 };
 
     /// The slope is always positive: scores with no signal keep their order, and give the base rate.
-    pub fn fit(scores: &[f64], labels: &[bool]) -> Self {
+    pub fn fit(scores: &[f64], outcomes: Outcomes) -> Self {
+        let labels = outcomes.labels;
         const FLATTEST: f64 = 1e-3;
         let count = scores.len() as f64;
         let positives = labels.iter().filter(|&&label| label).count() as f64;
@@ -24,9 +25,14 @@ impl Calibration {
         let targets = [1.0 / (count - positives + 2.0), (positives + 1.0) / (positives + 2.0)];
         let (mean, spread) = mean_and_spread(scores);
         let spread = if spread > 1e-12 { spread } else { 1.0 };
-        let points =
-            scores.iter().zip(labels).map(|(score, &label)| ((score - mean) / spread, targets[usize::from(label)]));
-        let base = (positives / (count - positives)).ln();
+        let mut class_weights = [0.0; 2];
+        (0..labels.len()).for_each(|sample| class_weights[usize::from(labels[sample])] += outcomes.weight(sample));
+        let points = scores.iter().zip(labels).enumerate().map(|(sample, (score, &label))| Point {
+            score: (score - mean) / spread,
+            target: targets[usize::from(label)],
+            weight: outcomes.weight(sample),
+        });
+        let base = (class_weights[1] / class_weights[0]).ln();
         let (slope, offset) = match newton(&points.collect::<Vec<_>>(), base) {
             (slope, offset) if slope > FLATTEST => (slope, offset),
             _ => (FLATTEST, base),
@@ -80,8 +86,15 @@ impl Calibration {
     }
 }
 
-/// The slope and offset of a logistic curve through `(x, target)` points.
-fn newton(points: &[(f64, f64)], base: f64) -> (f64, f64) {
+#[derive(Clone, Copy)]
+struct Point {
+    score: f64,
+    target: f64,
+    weight: f64,
+}
+
+/// The slope and offset of a logistic curve through the points.
+fn newton(points: &[Point], base: f64) -> (f64, f64) {
     let mut line = (0.0, base);
     let mut sums = derivatives(points, line);
     for _ in 0..100 {
@@ -100,15 +113,15 @@ fn newton(points: &[(f64, f64)], base: f64) -> (f64, f64) {
 }
 
 /// The loss, its gradient and its Hessian.
-fn derivatives(points: &[(f64, f64)], (slope, offset): (f64, f64)) -> [f64; 6] {
+fn derivatives(points: &[Point], (slope, offset): (f64, f64)) -> [f64; 6] {
     let add = |a: [f64; 6], b: [f64; 6]| std::array::from_fn(|at| a[at] + b[at]);
-    let of_part = |part: &[(f64, f64)]| {
+    let of_part = |part: &[Point]| {
         let mut losses = Total::ZERO;
-        let terms = part.iter().map(|&(x, target)| {
+        let terms = part.iter().map(|&Point { score: x, target, weight }| {
             let score = slope * x + offset;
-            let chance = losses.add_logistic(-score, 1.0);
+            let chance = losses.add_logistic(-score, weight);
             let (error, curvature) = (chance - target, chance * (1.0 - chance));
-            [-target * score, error * x, error, curvature * x * x, curvature * x, curvature]
+            [-target * score, error * x, error, curvature * x * x, curvature * x, curvature].map(|term| weight * term)
         });
         let mut sums = terms.fold([0.0; 6], add);
         sums[0] += losses.value();

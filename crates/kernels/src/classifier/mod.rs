@@ -98,6 +98,32 @@ impl Fit {
     }
 }
 
+/// What is known of each training sample besides its features.
+#[derive(Clone, Copy)]
+pub struct Outcomes<'a> {
+    pub labels: &'a [bool],
+    /// Each sample's patient. A patient's samples are adjacent.
+    pub patients: &'a [u32],
+    /// Positive, with a mean of about 1. All are 1 if there are none.
+    pub weights: Option<&'a [f64]>,
+}
+
+impl Outcomes<'_> {
+    pub fn weight(&self, sample: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[sample])
+    }
+
+    /// Of `scores`, which are log-odds.
+    pub fn log_likelihood(&self, scores: &[f64]) -> f64 {
+        const PART: usize = 4096;
+        let of_part = |(part, scores): (usize, &[f64])| {
+            let samples = (part * PART..).zip(scores);
+            samples.map(|(sample, &score)| self.weight(sample) * log_loss(score, self.labels[sample])).sum()
+        };
+        -scores.par_chunks(PART).enumerate().map(of_part).collect::<Vec<f64>>().iter().sum::<f64>()
+    }
+}
+
 pub fn require_both_classes(mut labels: impl Iterator<Item = bool>) -> Result<()> {
     match labels.next() {
         Some(only) if labels.all(|label| label == only) => Err(Error::Invalid(format!(
@@ -117,30 +143,22 @@ pub(crate) fn log_loss(score: f64, label: bool) -> f64 {
     (-margin.abs()).exp().ln_1p() + (-margin).max(0.0)
 }
 
-fn total_log_loss(scores: &[f64], labels: &[bool]) -> f64 {
-    let part = |(scores, labels): (&[f64], &[bool])| {
-        scores.iter().zip(labels).map(|(&own, &label)| log_loss(own, label)).sum()
-    };
-    scores.par_chunks(4096).zip(labels.par_chunks(4096)).map(part).collect::<Vec<f64>>().iter().sum()
-}
-
-/// `patients` numbers each sample's patient, and a patient's samples are adjacent. Each column is multiplied by
-/// its factor, or standardised if it has none.
+/// Each column is multiplied by its factor, or standardised if it has none.
 pub fn fit(
     features: &Rows<Feature>,
     factors: &[Option<f64>],
-    labels: &[bool],
-    patients: &[u32],
+    outcomes: Outcomes,
     options: &Options,
     control: &dyn Control,
 ) -> Result<Fit> {
+    let Outcomes { labels, weights, .. } = outcomes;
     require_both_classes(labels.iter().copied())?;
     let control = &Scope::new(control);
     // The dual takes a sample at a time, so its rows must be whole.
     let is_tiled = !problem::suits_dual(options.loss, options.l1_ratio, factors.len(), labels.len());
     let design = Design::new(features, factors, is_tiled, control)?;
-    let problem = Problem::new(&design, labels, None, options.loss, options.l1_ratio, control);
-    let validated = tuning::cross_validate(&problem, patients, options)?;
+    let problem = Problem::new(&design, labels, weights, options.loss, options.l1_ratio, control);
+    let validated = tuning::cross_validate(&problem, outcomes, options)?;
     let c = validated.as_ref().map_or(options.c.unwrap_or(1.0), |own| own.c);
 
     let mut solver = Solver::whole(&problem, validated.as_ref().map(|own| &own.start), options.seed)?;
@@ -151,14 +169,14 @@ pub fn fit(
         (Some(own), Loss::Hinge) => own.calibration.after(solver.standardising(0)),
         (None, Loss::Hinge) => {
             let standard = solver.standardising(0);
-            Calibration::fit(&scores.iter().map(|&score| standard.of(score)).collect::<Vec<_>>(), labels)
+            Calibration::fit(&scores.iter().map(|&score| standard.of(score)).collect::<Vec<_>>(), outcomes)
                 .after(standard)
         }
     };
     calibration.apply(&mut linear);
     scores.iter_mut().for_each(|score| *score = calibration.of(*score));
     Ok(Fit {
-        log_likelihood: -total_log_loss(&scores, labels),
+        log_likelihood: outcomes.log_likelihood(&scores),
         linear: design.in_own_units(&linear),
         c,
         scores,

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::calibration::Calibration;
 use super::problem::Problem;
 use super::solver::{Effort, Solver};
-use super::{Linear, Loss, MIN_PATIENTS_TO_TUNE, Options, total_log_loss};
+use super::{Linear, Loss, MIN_PATIENTS_TO_TUNE, Options, Outcomes};
 use crate::statistics::mean_and_spread;
 use crate::{Extent, Result, folds};
 
@@ -28,7 +28,8 @@ pub struct Validated {
 }
 
 /// The `c` with the lowest out-of-fold log-loss. `None` if there is no need, or too few patients.
-pub fn cross_validate(whole: &Problem, patients: &[u32], options: &Options) -> Result<Option<Validated>> {
+pub fn cross_validate(whole: &Problem, outcomes: Outcomes, options: &Options) -> Result<Option<Validated>> {
+    let patients = outcomes.patients;
     let Problem { labels, control, .. } = *whole;
     let patients_with = |class: bool| {
         let mut own: Vec<_> = patients.iter().zip(labels).filter(|&(_, &label)| label == class).collect();
@@ -55,10 +56,10 @@ pub fn cross_validate(whole: &Problem, patients: &[u32], options: &Options) -> R
         let mut scores: Vec<_> = held_out.collect();
         let narrower = std::mem::replace(&mut spread, mean_and_spread(&scores).1);
         let calibration = match options.loss {
-            Loss::Hinge => calibrate(&solver, &assigned, labels, &mut scores),
+            Loss::Hinge => calibrate(&solver, &assigned, outcomes, &mut scores),
             Loss::Logistic => Calibration::NONE,
         };
-        let loss = total_log_loss(&scores, labels);
+        let loss = -outcomes.log_likelihood(&scores);
         // While scores merely grow with c, the model has not yet changed, and a level loss says nothing of what follows.
         let warming_up = (spread < 0.05 || spread > 1.5 * narrower) && loss < best.0 * 1.01;
         stale = if loss < best.0 * 1.0001 || warming_up { 0 } else { stale + 1 };
@@ -75,10 +76,10 @@ pub fn cross_validate(whole: &Problem, patients: &[u32], options: &Options) -> R
 }
 
 /// Turns the folds' held-out hinge scores into log-odds.
-fn calibrate(solver: &Solver<f32, FOLDS>, assigned: &[usize], labels: &[bool], scores: &mut [f64]) -> Calibration {
+fn calibrate(solver: &Solver<f32, FOLDS>, assigned: &[usize], outcomes: Outcomes, scores: &mut [f64]) -> Calibration {
     let standards: Vec<_> = (0..FOLDS).into_par_iter().map(|fold| solver.standardising(fold)).collect();
     scores.iter_mut().zip(assigned).for_each(|(score, &fold)| *score = standards[fold].of(*score));
-    let calibration = Calibration::fit(scores, labels);
+    let calibration = Calibration::fit(scores, outcomes);
     scores.iter_mut().for_each(|score| *score = calibration.of(*score));
     calibration
 }

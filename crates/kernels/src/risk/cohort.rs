@@ -1,8 +1,10 @@
 //! All that the pipeline may know of some samples, apart from their labels.
 
 use crate::Rows;
-use crate::classifier::Feature;
+use crate::activity::Record;
+use crate::classifier::{Feature, Outcomes};
 use crate::folds::pick;
+use crate::graph::Event;
 use crate::records::Records;
 use crate::statistics::ranks_of;
 
@@ -15,6 +17,8 @@ pub struct Cohort {
     pub covariate_count: usize,
     /// Each code's coarser code, in a numbering of their own.
     pub parents: Option<Vec<u32>>,
+    /// How much each sample counts in a fit.
+    pub weights: Option<Vec<f64>>,
 }
 
 impl Cohort {
@@ -25,7 +29,32 @@ impl Cohort {
             covariates: self.covariates.select(samples),
             covariate_count: self.covariate_count,
             parents: self.parents.clone(),
+            weights: self.weights.as_ref().map(|weights| pick(weights, samples)),
         }
+    }
+
+    pub(super) fn outcomes<'a>(&'a self, labels: &'a [bool]) -> Outcomes<'a> {
+        Outcomes { labels, patients: &self.records.patients, weights: self.weights.as_deref() }
+    }
+
+    /// With each event's code replaced by its parent, of which there are `parent_count`.
+    pub fn rolled_up(mut self, parents: &[u32], parent_count: usize) -> Self {
+        self.records.events.for_each_row(|events| {
+            events.iter_mut().for_each(|event| event.code = parents[event.code as usize]);
+            events.sort_unstable_by_key(|event| (event.time, event.code));
+        });
+        self.records.codes = parent_count;
+        Self { parents: None, ..self }
+    }
+
+    /// For each sample that has an event.
+    pub fn activity(&self) -> Vec<Record> {
+        let record = |(sample, events): (usize, &[Event])| {
+            let times = [events.first()?.time, events.last()?.time];
+            let ages = self.ends.as_ref().map(|ends| times.map(|time| self.records.units_between(time, ends[sample])));
+            Some(Record { events: events.len() as f64, ages })
+        };
+        self.records.events.iter().enumerate().filter_map(record).collect()
     }
 
     /// Parts that are small enough to describe at once.
@@ -44,36 +73,13 @@ impl Cohort {
             covariates: self.covariates.iter().map(|own| own.iter().filter_map(translate)).collect(),
             covariate_count: covariates.1,
             parents: self.parents.as_ref().map(parents),
+            weights: self.weights.clone(),
         }
     }
 
     pub fn keeping(&self, codes: &[bool], covariates: &[bool]) -> Self {
         let [codes, covariates] = [codes, covariates].map(ranks_of);
         self.translated((&codes.0, codes.1), (&covariates.0, covariates.1))
-    }
-
-    /// The mean of each covariate that is in every sample.
-    pub(super) fn usual_covariates(&self) -> Vec<Feature> {
-        let (samples, mut sums) = (self.covariates.len(), vec![(0, 0.0); self.covariate_count]);
-        for own in self.covariates.items() {
-            let (count, sum) = &mut sums[own.column as usize];
-            (*count, *sum) = (*count + 1, *sum + own.value);
-        }
-        let in_all = (0..).zip(sums).filter(|&(_, (count, _))| count == samples);
-        in_all.map(|(column, (_, sum))| Feature { column, value: sum / samples as f64 }).collect()
-    }
-
-    /// Those of `usual` that a sample lacks.
-    pub fn lacking<'a>(&'a self, sample: usize, usual: &'a [Feature]) -> impl Iterator<Item = Feature> {
-        let lacks = move |wanted: &Feature| {
-            self.covariates[sample].binary_search_by_key(&{ wanted.column }, |own| own.column).is_err()
-        };
-        usual.iter().copied().filter(lacks)
-    }
-
-    pub(super) fn completed(&self, usual: &[Feature]) -> Self {
-        let row = |sample| self.covariates[sample].iter().copied().chain(self.lacking(sample, usual));
-        Self { covariates: (0..self.covariates.len()).map(row).collect(), ..self.clone() }
     }
 
     /// For each covariate, the number of samples in which it is not zero.

@@ -6,7 +6,9 @@ use ndarray::ArrayView1;
 use rayon::prelude::*;
 
 use super::Cohort;
+use crate::classifier::Feature;
 use crate::graph::Event;
+use crate::missing::lacking;
 use crate::motifs::Motifs;
 use crate::patterns::{Counter, Patterns, Tree};
 use crate::records::{Records, Scale};
@@ -44,9 +46,16 @@ impl Views {
     }
 }
 
-pub fn covariates(cohort: &Cohort) -> Described {
-    let rows = cohort.covariates.iter().map(|own| own.iter().filter(|feature| feature.value != 0.0));
-    rows.map(|own| own.map(|feature| (Term::Covariate(feature.column), feature.value))).collect()
+/// A sample gets the `means` that it lacks, and an indicator for each of those that `is_indicated`.
+pub fn covariates(cohort: &Cohort, means: &[Feature], is_indicated: impl Fn(u32) -> bool) -> Described {
+    let mut described = Described::default();
+    for given in cohort.covariates.iter() {
+        let values = given.iter().copied().chain(lacking(given, means)).filter(|feature| feature.value != 0.0);
+        let indicated = lacking(given, means).map(|mean| mean.column).filter(|&column| is_indicated(column));
+        let terms = values.map(|feature| (Term::Covariate(feature.column), feature.value));
+        described.push_row(terms.chain(indicated.map(|column| (Term::Missing(column), 1.0))));
+    }
+    described
 }
 
 /// For each code of each sample, `term` of the code, its events' total `weight`, and the sample's length.

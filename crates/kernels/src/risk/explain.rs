@@ -54,7 +54,7 @@ impl<'a> Explainer<'a> {
 
     /// Each sample's terms, with what each adds to the intercept. The cohort is one of [`Cohort::chunks`].
     pub fn explain(&self, cohort: &Cohort, control: &dyn Control) -> Result<Described> {
-        let (cohort, scorer) = (&cohort.completed(&self.model.usual_covariates), &self.model.scorer);
+        let scorer = &self.model.scorer;
         let (records, samples) = (&cohort.records, 0..cohort.records.samples());
         let graphs = self.scales.iter().map(|&scale| records.graphs(scale).edges(samples.clone()));
         let graphs = graphs.collect::<Result<Vec<Edges>>>()?;
@@ -92,7 +92,9 @@ impl<'a> Explainer<'a> {
 
     /// The terms that need no graph.
     fn describe(&self, cohort: &Cohort, control: &dyn Control) -> Result<Vec<Described>> {
-        let (records, mut parts) = (&cohort.records, vec![describe::covariates(cohort)]);
+        let records = &cohort.records;
+        // An indicator that the fit did not have has no weight.
+        let mut parts = vec![describe::covariates(cohort, &self.model.imputation_means, |_| true)];
         match &self.model.representation {
             Representation::Counts => parts.push(describe::counts(records)),
             Representation::Motifs(own, codes) => parts.push(describe::motifs(records, own, codes, control)?),

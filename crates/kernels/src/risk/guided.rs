@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::describe::{self, Representation, Views};
 use super::learn::{self, Learned, natural_factor, with_common_edges};
 use super::{Cohort, Settings};
-use crate::classifier::{self, Loss, Options};
+use crate::classifier::{self, Loss, Options, Outcomes};
 use crate::folds::pick;
 use crate::graph::Graphs;
 use crate::records::Scale;
@@ -23,10 +23,17 @@ use crate::{Control, Extent, Result, Rows, Scope};
 /// closely, and without it the blend would follow the noise in their small differences.
 const BLEND_RIDGE: f64 = 10.0;
 
-pub(super) fn learn(cohort: &Cohort, labels: &[bool], settings: &Settings, control: &dyn Control) -> Result<Learned> {
+pub(super) fn learn(
+    cohort: &Cohort,
+    covariates: &Described,
+    labels: &[bool],
+    settings: &Settings,
+    control: &dyn Control,
+) -> Result<Learned> {
     let (records, views) = (&cohort.records, choose_views(cohort, settings));
     let options = Options { loss: Loss::Logistic, hold_out: true, ..settings.classifier };
-    let (covariates, whole_record) = (describe::covariates(cohort), describe::whole_record(cohort));
+    let outcomes = cohort.outcomes(labels);
+    let whole_record = describe::whole_record(cohort);
     let rarity = records
         .code_patients()
         .into_iter()
@@ -38,11 +45,11 @@ pub(super) fn learn(cohort: &Cohort, labels: &[bool], settings: &Settings, contr
     let fit = |view: Vec<Described>, graph: Option<(u8, Scale)>| {
         control.report("view", done.replace(done.get() + 1), extent);
         let memory = &Scope::new(control);
-        let mut table = Table::new(&covariates, view, memory)?;
+        let mut table = Table::new(covariates, view, memory)?;
         if let Some((number, scale)) = graph {
             table = with_common_edges(table, records, number, scale, settings, memory)?;
         }
-        Scorer::fit(&table, labels, &records.patients, &options, factor, memory)
+        Scorer::fit(&table, outcomes, &options, factor, memory)
     };
 
     let mut fits = vec![
@@ -55,11 +62,20 @@ pub(super) fn learn(cohort: &Cohort, labels: &[bool], settings: &Settings, contr
     for graph in (0..).zip(views.scales(settings.scale)) {
         fits.push(fit(vec![whole_record.clone()], Some(graph))?);
     }
-    let (guide, scores) = blend(&fits, labels, &records.patients, control)?;
-    let signatures = learn::signatures(cohort, labels, Some(&scores), settings, control)?;
-    fits.push(fit(vec![describe::mixes(records, signatures.coefficients.rows())], None)?);
+    let (guide, scores) = blend(&fits, outcomes, control)?;
+    let signatures = learn::signatures(cohort, labels, Some([&scores, &guide.report.scores]), settings, control)?;
+    let mut on_mixes = fit(vec![describe::mixes(records, signatures.coefficients.rows())], None)?;
+    if let Some(coefficients) = &signatures.final_coefficients {
+        let mixes = describe::mixes(records, coefficients.rows());
+        let terms = |sample: usize| {
+            [&covariates[sample], &mixes[sample]].into_iter().flat_map(|row| on_mixes.scorer.contributions(row))
+        };
+        let score = |sample| on_mixes.scorer.intercept + terms(sample).map(|(_, part)| part).sum::<f64>();
+        on_mixes.report.scores = (0..labels.len()).map(score).collect();
+    }
+    fits.push(on_mixes);
 
-    let (mut head, _) = blend(&fits, labels, &records.patients, control)?;
+    let (mut head, _) = blend(&fits, outcomes, control)?;
     // A view that the last blend drops must still be described for the guide.
     head.scorer.add(&guide.scorer, 0.0);
     let representation = Representation::Guided { views, guide: guide.scorer, signatures: signatures.signatures };
@@ -94,12 +110,7 @@ fn choose_views(cohort: &Cohort, settings: &Settings) -> Views {
 }
 
 /// A logistic model on the views' held-out scores, with no negative weight. Also gives its held-out scores.
-fn blend(
-    views: &[terms::Fit],
-    labels: &[bool],
-    patients: &[u32],
-    control: &dyn Control,
-) -> Result<(terms::Fit, Vec<f64>)> {
+fn blend(views: &[terms::Fit], outcomes: Outcomes, control: &dyn Control) -> Result<(terms::Fit, Vec<f64>)> {
     let scores: Vec<_> = views.iter().map(|view| view.report.honest_scores()).collect();
     let options = Options { loss: Loss::Logistic, c: Some(1.0 / BLEND_RIDGE), l1_ratio: 0.0, hold_out: false, seed: 0 };
     let mut kept: Vec<_> = (0..views.len()).filter(|&view| mean_and_spread(scores[view]).1 > 1e-9).collect();
@@ -107,30 +118,43 @@ fn blend(
         let row = |sample: usize| {
             (0..).zip(pick(&scores, &kept)).map(move |(column, own)| classifier::Feature { column, value: own[sample] })
         };
-        let features: Rows<_> = (0..labels.len()).map(row).collect();
-        let mut report = classifier::fit(&features, &vec![None; kept.len()], labels, patients, &options, control)?;
+        let features: Rows<_> = (0..outcomes.labels.len()).map(row).collect();
+        let mut report = classifier::fit(&features, &vec![None; kept.len()], outcomes, &options, control)?;
         let weights = &report.linear.weights;
         // The last view stays even so: scores with no signal keep an order, though all are near the base rate.
         match (0..kept.len()).filter(|&at| weights[at] < 0.0).min_by(|&a, &b| weights[a].total_cmp(&weights[b])) {
             Some(worst) if kept.len() > 1 => drop(kept.remove(worst)),
             _ => {
                 let mut scorer = Scorer { intercept: report.linear.intercept, ..Scorer::default() };
-                for ((&view, &weight), mean) in
-                    kept.iter().zip(weights).zip(kept.iter().map(|&view| mean_and_spread(scores[view]).0))
-                {
-                    scorer.add(&views[view].scorer, weight.max(1e-3));
-                    scorer.intercept += (weight - weight.max(1e-3)) * mean;
+                // The report's scores are those of the scorer, which uses the views' final fits and not their folds'.
+                let mut training_scores = vec![scorer.intercept; outcomes.labels.len()];
+                for (&view, &fitted) in kept.iter().zip(weights) {
+                    let weight = fitted.max(1e-3);
+                    let offset = (fitted - weight) * mean_and_spread(scores[view]).0;
+                    scorer.add(&views[view].scorer, weight);
+                    scorer.intercept += offset;
+                    let parts = training_scores.iter_mut().zip(&views[view].report.scores);
+                    parts.for_each(|(total, score)| *total += weight * score + offset);
                 }
-                report.held_out = views[0].report.held_out.as_ref().map(|_| report.scores.clone());
+                let blended = std::mem::replace(&mut report.scores, training_scores);
+                report.held_out = views[0].report.held_out.as_ref().map(|_| blended.clone());
                 report.converged &= kept.iter().all(|&view| views[view].report.converged);
-                let blended = report.scores.clone();
                 return Ok((terms::Fit { scorer, report }, blended));
             }
         }
     }
 }
 
-/// A guide from graphs alone: a ridge logistic model on their edges. The scores are held out for labelled samples.
+/// A ridge logistic model on the edges of graphs.
+#[derive(Default)]
+pub struct GraphGuide {
+    pub scorer: Scorer,
+    /// Of each sample.
+    pub scores: Vec<f64>,
+    /// Whether labelled samples were scored out of fold, which takes a few patients in each class.
+    pub is_held_out: bool,
+}
+
 pub fn guide_graphs(
     graphs: &Graphs,
     patients: &[u32],
@@ -139,7 +163,7 @@ pub fn guide_graphs(
     limits: EdgeLimits,
     seed: u64,
     control: &dyn Control,
-) -> Result<(Scorer, Vec<f64>)> {
+) -> Result<GraphGuide> {
     let control = &Scope::new(control);
     let kept = common_edges(graphs, patients, codes, limits, control)?;
     let all = Table::new(&Described::empty(labels.len()), Vec::new(), control)?
@@ -149,10 +173,11 @@ pub fn guide_graphs(
     let options = Options { loss: Loss::Logistic, c: None, l1_ratio: 0.0, hold_out: true, seed };
     control.reserve(size_of_val(all.rows.items()))?;
     let table = Table { terms: all.terms, rows: all.rows.select(&labelled) };
-    let mut fit = Scorer::fit(&table, &known, &pick(patients, &labelled), &options, natural_factor, control)?;
+    let outcomes = Outcomes { labels: &known, patients: &pick(patients, &labelled), weights: None };
+    let mut fit = Scorer::fit(&table, outcomes, &options, natural_factor, control)?;
     // Such as edges that only unlabelled samples have.
     fit.scorer.weights.retain(|_, weight| *weight != 0.0);
     let mut scores: Vec<_> = all.rows.iter().map(|row| fit.report.linear.score(row.iter().copied())).collect();
     labelled.iter().zip(fit.report.honest_scores()).for_each(|(&sample, &score)| scores[sample] = score);
-    Ok((fit.scorer, scores))
+    Ok(GraphGuide { is_held_out: fit.report.held_out.is_some(), scorer: fit.scorer, scores })
 }

@@ -4,6 +4,7 @@ use super::describe::{self, Representation};
 use super::{Cohort, Fit, Model, Settings, guided};
 use crate::classifier::{self, Loss};
 use crate::folds::pick;
+use crate::missing::{Columns, INDICATOR_FACTOR, Imputation};
 use crate::records::{Records, Scale};
 use crate::signature::{self, Omega, Problem, Supervision};
 use crate::statistics::{most_used, ranks_of};
@@ -58,6 +59,10 @@ impl Method {
         !matches!(self, Self::Counts | Self::Patterns | Self::Edges)
     }
 
+    pub fn has_signatures(self) -> bool {
+        self.uses_graphs() && self.uses_k()
+    }
+
     pub fn uses_lambda(self) -> bool {
         self == Self::Guided || self.fits_signatures_to_labels()
     }
@@ -83,24 +88,33 @@ pub(super) fn fit(all: &Cohort, labels: &[bool], settings: &Settings, control: &
     let [known_codes, known_covariates] =
         [all.records.code_uses(), all.covariate_uses()].map(|uses| most_used(&uses, usize::MAX));
     let cohort = &all.keeping(&known_codes, &known_covariates);
+    let Imputation { means, indicated } =
+        Imputation::learn(cohort.covariates.iter(), labels, cohort.covariate_count, Columns::Covariates);
+    let covariates = &describe::covariates(cohort, &means, |column| indicated.binary_search(&column).is_ok());
     let Learned { representation, head, converged } = match settings.method {
-        Method::Guided => guided::learn(cohort, labels, settings, control)?,
-        _ => learn_plainly(cohort, labels, settings, control)?,
+        Method::Guided => guided::learn(cohort, covariates, labels, settings, control)?,
+        _ => learn_plainly(cohort, covariates, labels, settings, control)?,
     };
     let terms::Fit { scorer, report } = head;
     Ok(Fit {
-        model: Model { scale: settings.scale, representation, scorer, usual_covariates: cohort.usual_covariates() },
+        model: Model { scale: settings.scale, representation, scorer, imputation_means: means },
         known_codes,
         known_covariates,
         c: report.c,
         calibrated: report.held_out.is_some(),
-        log_likelihood: report.log_likelihood,
+        training_scores: report.scores,
         iterations: report.iterations,
         converged: converged && report.converged,
     })
 }
 
-fn learn_plainly(cohort: &Cohort, labels: &[bool], settings: &Settings, control: &dyn Control) -> Result<Learned> {
+fn learn_plainly(
+    cohort: &Cohort,
+    covariates: &Described,
+    labels: &[bool],
+    settings: &Settings,
+    control: &dyn Control,
+) -> Result<Learned> {
     let (records, scale) = (&cohort.records, settings.scale);
     let (described, representation, converged) = match settings.method {
         Method::Counts => (describe::counts(records), Representation::Counts, true),
@@ -131,11 +145,11 @@ fn learn_plainly(cohort: &Cohort, labels: &[bool], settings: &Settings, control:
             (mixes, Representation::Signatures(fit.signatures), fit.report.converged)
         }
     };
-    let mut table = Table::new(&describe::covariates(cohort), vec![described], control)?;
+    let mut table = Table::new(covariates, vec![described], control)?;
     if settings.method == Method::Edges {
         table = with_common_edges(table, records, 0, scale, settings, control)?;
     }
-    let head = Scorer::fit(&table, labels, &records.patients, &settings.classifier, natural_factor, control)?;
+    let head = Scorer::fit(&table, cohort.outcomes(labels), &settings.classifier, natural_factor, control)?;
     Ok(Learned { representation, head, converged })
 }
 
@@ -145,6 +159,7 @@ pub(super) fn natural_factor(term: Term) -> Option<f64> {
         Term::Count(_) | Term::Recent(..) | Term::Pattern(_) => Some(1.0),
         // Their values are a few times smaller than a count's.
         Term::Share(_) | Term::Edge(..) => Some(4.0),
+        Term::Missing(_) => Some(INDICATOR_FACTOR),
         Term::Record(_) | Term::Motif(_) | Term::Signature(_) | Term::Covariate(_) => None,
     }
 }
@@ -162,19 +177,21 @@ pub(super) fn with_common_edges(
     table.with_edges(graphs, number, &kept, records.codes, control)
 }
 
-/// Samples with no events take no part: they would claim a signature for the empty graph.
+/// Samples with no events take no part: they would claim a signature for the empty graph. `guide` has the out-of-fold
+/// scores, and then the final ones.
 pub(super) fn signatures(
     cohort: &Cohort,
     labels: &[bool],
-    guide: Option<&[f64]>,
+    guide: Option<[&[f64]; 2]>,
     settings: &Settings,
     control: &dyn Control,
 ) -> Result<signature::Fit> {
     let samples: Vec<_> = (0..labels.len()).filter(|&sample| !cohort.records.events[sample].is_empty()).collect();
-    let (records, guide) = (cohort.records.select(&samples), guide.map(|scores| pick(scores, &samples)));
+    let (records, guide) =
+        (cohort.records.select(&samples), guide.map(|both| both.map(|scores| pick(scores, &samples))));
     let labels: Vec<_> = samples.iter().map(|&sample| Some(labels[sample])).collect();
     let supervision = match (settings.method, &guide) {
-        (_, Some(scores)) => Supervision::Guide(scores),
+        (_, Some([scores, final_scores])) => Supervision::Guide { scores, final_scores: Some(final_scores) },
         _ if !labels.contains(&Some(true)) || !labels.contains(&Some(false)) => Supervision::None,
         (Method::Similarity, _) => Supervision::Regulariser(Omega::Classes(&labels)),
         (Method::Logistic, _) => Supervision::Regulariser(Omega::Margin(Loss::Logistic, &labels)),

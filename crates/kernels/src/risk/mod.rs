@@ -15,7 +15,7 @@ use crate::{Control, Result, folds, in_waves, motifs, patterns, signature};
 pub use cohort::Cohort;
 pub use describe::{Representation, Views};
 pub use explain::Explainer;
-pub use guided::guide_graphs;
+pub use guided::{GraphGuide, guide_graphs};
 pub use learn::Method;
 pub use tuning::{Grid, Tuner};
 
@@ -36,8 +36,8 @@ pub struct Model {
     pub scale: Scale,
     pub representation: Representation,
     pub scorer: Scorer,
-    /// The mean of each covariate that every training sample had. It stands in for a missing one, as zero would not.
-    pub usual_covariates: Vec<Feature>,
+    /// The training mean of each covariate that is a measurement, in order. It stands in for a missing one.
+    pub imputation_means: Vec<Feature>,
 }
 
 pub struct Fit {
@@ -48,7 +48,8 @@ pub struct Fit {
     pub c: f64,
     /// Whether probabilities were calibrated on held-out scores.
     pub calibrated: bool,
-    pub log_likelihood: f64,
+    /// What the model gives its own training samples.
+    pub training_scores: Vec<f64>,
     pub iterations: usize,
     pub converged: bool,
 }
@@ -60,6 +61,11 @@ impl Model {
 }
 
 impl Fit {
+    /// Of the samples that it was fitted on.
+    pub fn log_likelihood(&self, cohort: &Cohort, labels: &[bool]) -> f64 {
+        cohort.outcomes(labels).log_likelihood(&self.training_scores)
+    }
+
     /// For samples in the numbering of the cohort that was fitted on.
     pub fn scores(&self, cohort: &Cohort, control: &dyn Control) -> Result<Vec<f64>> {
         let known = cohort.keeping(&self.known_codes, &self.known_covariates);
@@ -80,10 +86,11 @@ pub fn fit(cohort: &Cohort, labels: &[bool], settings: &Settings, control: &dyn 
     if settings.method.fits_signatures_to_labels() && fit.calibrated {
         let tuned = Settings { classifier: classifier::Options { c: Some(fit.c), ..settings.classifier }, ..*settings };
         let scores = held_out_scores(cohort, labels, &tuned, 3, control)?;
-        let calibration = Calibration::fit(&scores, labels);
+        let calibration = Calibration::fit(&scores, cohort.outcomes(labels));
         let mut scorer = Scorer { intercept: calibration.offset, ..Scorer::default() };
         scorer.add(&fit.model.scorer, calibration.slope);
         fit.model.scorer = scorer;
+        fit.training_scores.iter_mut().for_each(|score| *score = calibration.of(*score));
     }
     Ok(fit)
 }

@@ -45,8 +45,12 @@ pub struct Options {
 pub enum Supervision<'a> {
     None,
     Regulariser(Omega<'a>),
-    /// A score for each sample, which is factorised as one more edge.
-    Guide(&'a [f64]),
+    Guide {
+        /// A score for each sample, which is factorised as one more edge.
+        scores: &'a [f64],
+        /// Where those are out of fold, the scores that the guide's final weights give.
+        final_scores: Option<&'a [f64]>,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -104,6 +108,8 @@ pub struct Fit {
     pub report: Report,
     /// Samples × signatures: the projection, free of labels.
     pub coefficients: Array2<f64>,
+    /// The same under the guide's `final_scores`, if it has those.
+    pub final_coefficients: Option<Array2<f64>>,
 }
 
 pub fn fit(problem: &Problem, options: &Options, control: &dyn Control) -> Result<Fit> {
@@ -116,7 +122,7 @@ pub fn fit(problem: &Problem, options: &Options, control: &dyn Control) -> Resul
     let Census { kept, edges_seen, dropped_share, known_codes, coverage } = census;
 
     let (mut guide, column) = match supervision {
-        Supervision::Guide(scores) if options.lambda > 0.0 => {
+        Supervision::Guide { scores, .. } if options.lambda > 0.0 => {
             GuideColumn::new(scores, options.lambda, squares / samples)
         }
         _ => (None, Vec::new()),
@@ -128,8 +134,20 @@ pub fn fit(problem: &Problem, options: &Options, control: &dyn Control) -> Resul
     let unit = unit(squares, samples);
     let matrix = Matrix::build(graphs, &column, &kept, codes, unit, control)?;
     let all_squares = squares + column.iter().map(|value| value * value).sum::<f64>();
-    let task =
-        solver::Task { matrix: &matrix, squares: all_squares / (unit * unit), penalty: penalty / unit, omega, start };
+    let shift = match (supervision, &guide) {
+        (Supervision::Guide { scores, final_scores: Some(final_scores) }, Some(guide)) => {
+            Some(final_scores.iter().zip(scores).map(|(new, old)| (new - old) * guide.scale / unit).collect())
+        }
+        _ => None,
+    };
+    let task = solver::Task {
+        matrix: &matrix,
+        squares: all_squares / (unit * unit),
+        penalty: penalty / unit,
+        omega,
+        start,
+        shift,
+    };
     let solution = solver::solve(task, options, control)?;
 
     let usage: Vec<_> = solution
@@ -147,7 +165,7 @@ pub fn fit(problem: &Problem, options: &Options, control: &dyn Control) -> Resul
     let (edges, weights) =
         (kept.iter().map(|edge| edge.ends).collect(), bases.mapv(|weight| (f64::from(weight) * unit) as f32));
     let (signatures, order) = Signatures { edges, weights, guide, usage }.arranged();
-    let solver::Solution { coefficients, objectives, iterations, converged, .. } = solution;
+    let solver::Solution { coefficients, shifted_coefficients, objectives, iterations, converged, .. } = solution;
     let relative_error = residual.max(0.0) / squares;
     let report = Report {
         known_codes,
@@ -160,7 +178,13 @@ pub fn fit(problem: &Problem, options: &Options, control: &dyn Control) -> Resul
         iterations,
         converged,
     };
-    Ok(Fit { signatures, report, coefficients: coefficients.select(Axis(1), &order) })
+    let in_order = |coefficients: Array2<f64>| coefficients.select(Axis(1), &order);
+    Ok(Fit {
+        signatures,
+        report,
+        coefficients: in_order(coefficients),
+        final_coefficients: shifted_coefficients.map(in_order),
+    })
 }
 
 fn fit_coarsely(problem: &Problem, parents: &[u32], options: &Options, control: &dyn Control) -> Result<Array2<f64>> {

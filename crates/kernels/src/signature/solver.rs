@@ -28,6 +28,8 @@ pub struct Task<'a> {
     pub omega: Option<Omega<'a>>,
     /// Coefficients to begin with.
     pub start: Option<Array2<f64>>,
+    /// A change to each sample's entry in the first column, under which to project the samples once more.
+    pub shift: Option<Vec<f64>>,
 }
 
 pub struct Solution {
@@ -35,6 +37,8 @@ pub struct Solution {
     pub bases: Dense,
     /// Samples × signatures: the projection onto `bases`, which no label has a say in.
     pub coefficients: Array2<f64>,
+    /// The same under the task's `shift`.
+    pub shifted_coefficients: Option<Array2<f64>>,
     pub residual: f64,
     pub objectives: Vec<f64>,
     pub iterations: usize,
@@ -46,7 +50,7 @@ pub fn solve(task: Task, options: &Options, control: &dyn Control) -> Result<Sol
     let (samples, k, head) = (matrix.samples(), options.k, &matrix.tiles[..1]);
     control.reserve(3 * Dense::bytes(matrix.edges(), k) + 8 * Dense::bytes(samples, k))?;
     let bases = Dense::zeros(matrix.edges(), k);
-    let mut solver = match task.start {
+    let mut solver = match &task.start {
         Some(start) => {
             let mut solver = Solver::new(head, squares, bases, 0, control)?;
             for (sample, own) in start.rows().into_iter().enumerate() {
@@ -70,9 +74,21 @@ pub fn solve(task: Task, options: &Options, control: &dyn Control) -> Result<Sol
     if solver.regulariser.take().is_some() {
         solver.update_coefficients(&matrix.tiles)?;
     }
-    let Solver { bases, coefficients, residual, objectives, iterations, .. } = solver;
-    let coefficients = Array2::from_shape_vec((samples, k), coefficients).expect("one row for each sample");
-    Ok(Solution { bases, coefficients, residual, objectives, iterations, converged })
+    let as_array = |rows: &[f64]| Array2::from_shape_vec((samples, k), rows.to_vec()).expect("one row for each sample");
+    let coefficients = as_array(&solver.coefficients);
+    let residual = solver.residual;
+    let mut shifted_coefficients = None;
+    if let Some(shift) = &task.shift {
+        solver.find_pulls(&matrix.tiles)?;
+        for (sample, &change) in shift.iter().enumerate() {
+            let pulls = solver.by_sample.row_mut(sample).iter_mut();
+            pulls.zip(solver.bases.view().row(0)).for_each(|(pull, weight)| *pull += change as f32 * weight);
+        }
+        solver.project(&matrix.tiles)?;
+        shifted_coefficients = Some(as_array(&solver.coefficients));
+    }
+    let Solver { bases, objectives, iterations, .. } = solver;
+    Ok(Solution { bases, coefficients, shifted_coefficients, residual, objectives, iterations, converged })
 }
 
 /// Seeds the bases and improves them on some of the samples, and returns a solver for all.
@@ -181,12 +197,23 @@ impl<'a> Solver<'a> {
     }
 
     fn update_coefficients(&mut self, tiles: &[Tile]) -> Result<()> {
-        const BLOCK: usize = 128;
+        self.find_pulls(tiles)?;
+        self.project(tiles)
+    }
+
+    /// Puts `WB'` in `by_sample`.
+    fn find_pulls(&mut self, tiles: &[Tile]) -> Result<()> {
         self.by_sample.vectors_mut().fill(Lanes::default());
         for tile in tiles {
             self.control.checkpoint()?;
             tile.times_bases(&self.bases, &mut self.by_sample);
         }
+        Ok(())
+    }
+
+    /// Turns the pulls in `by_sample` into coefficients.
+    fn project(&mut self, tiles: &[Tile]) -> Result<()> {
+        const BLOCK: usize = 128;
         let hull = Hull::new(&dense::gram(self.bases.view().slice(s![..edges(tiles), ..])));
         let (k, width) = (self.bases.k(), self.bases.width());
         let blocks = self.by_sample.vectors_mut().par_chunks_mut(BLOCK * width);
