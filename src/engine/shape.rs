@@ -1,6 +1,6 @@
 //! The columns that a relation argument must have.
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::Column as Reference;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
 
@@ -24,10 +24,12 @@ pub enum Others {
 #[derive(Clone, Copy)]
 pub struct Column {
     pub name: &'static str,
-    /// Another name that it may have in the input.
-    pub alias: Option<&'static str>,
+    /// Other names that it may have in the input.
+    pub aliases: &'static [&'static str],
     pub role: &'static Role,
     pub required: bool,
+    /// For an optional column: whether another could be it under a name that we do not know. That is an error.
+    pub is_lookalike: fn(&Field) -> bool,
 }
 
 pub struct Role {
@@ -38,7 +40,7 @@ pub struct Role {
 
 impl Column {
     pub const fn required(name: &'static str, role: &'static Role) -> Self {
-        Self { name, alias: None, role, required: true }
+        Self { name, aliases: &[], role, required: true, is_lookalike: |_| false }
     }
 
     pub const fn optional(self) -> Self {
@@ -54,22 +56,38 @@ impl Column {
     }
 
     fn position(&self, relation: &str, schema: &Schema) -> Result<Option<usize>> {
-        let tests: [&dyn Fn(&str) -> bool; 3] = [
-            &|name| name == self.name,
-            &|name| name.trim().replace([' ', '-'], "_").eq_ignore_ascii_case(self.name),
-            &|name| self.alias.is_some_and(|alias| name.eq_ignore_ascii_case(alias)),
-        ];
+        let plain = |name: &str| name.trim().replace([' ', '-'], "_").to_ascii_lowercase();
+        let tests: [&dyn Fn(&str) -> bool; 3] =
+            [&|name| name == self.name, &|name| plain(name) == self.name, &|name| {
+                self.aliases.contains(&plain(name).as_str())
+            }];
+        let (wanted, name_at) = (self.name, |at: usize| schema.field(at).name());
         for test in tests {
-            match (0..schema.fields().len()).filter(|&at| test(schema.field(at).name())).collect::<Vec<_>>()[..] {
+            match (0..schema.fields().len()).filter(|&at| test(name_at(at))).collect::<Vec<_>>()[..] {
                 [] => {}
                 [only] => return Ok(Some(only)),
-                _ => fail!("`{relation}` has more than one column named {}; select one of them", self.name),
+                [first, second, ..] if name_at(first) == name_at(second) => {
+                    fail!("`{relation}` has more than one column named {}; select one of them", name_at(first))
+                }
+                [first, second, ..] => fail!(
+                    "`{relation}` has more than one column that could be {wanted}, {} and {}; select one of them",
+                    name_at(first),
+                    name_at(second)
+                ),
             }
         }
         if self.required {
             let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-            let name = self.alias.unwrap_or(self.name);
-            fail!("`{relation}` has no column {name}, only {}; name one with (SELECT … AS {name})", names.join(", "));
+            fail!(
+                "`{relation}` has no column {wanted}, only {}; name one with (SELECT … AS {wanted})",
+                names.join(", ")
+            );
+        }
+        if let Some(other) = schema.fields().iter().find(|field| (self.is_lookalike)(field)).map(|field| field.name()) {
+            fail!(
+                "`{relation}` has no column {wanted}, but has {other}; if that is the {wanted}, write (SELECT *, {other} AS \
+                 {wanted} FROM …), and if there is none, leave it out with (SELECT * EXCLUDE ({other}) FROM …)"
+            );
         }
         Ok(None)
     }
@@ -80,9 +98,18 @@ impl Shape {
     pub(super) fn select(&self, relation: &str, input: LogicalPlan) -> Result<LogicalPlan> {
         let schema = input.schema();
         let mut names = vec![None; schema.fields().len()];
+        let mut under_aliases = Vec::new();
         for column in self.columns {
             if let Some(at) = column.position(relation, schema.as_arrow())? {
                 names[at] = Some(column.name);
+                // A function that carries its input's columns gives an optional one back under its given name too.
+                let given = schema.field(at).name();
+                if self.others != Others::Ignored
+                    && !column.required
+                    && column.aliases.contains(&given.to_lowercase().as_str())
+                {
+                    under_aliases.push(Expr::Column(Reference::from(schema.qualified_field(at))).alias(given));
+                }
             }
         }
         let selected = schema.iter().zip(names).filter_map(|((qualifier, field), name)| {
@@ -93,7 +120,7 @@ impl Shape {
                 (None, _) => (self.others != Others::Ignored).then(|| column.alias(field.name())),
             }
         });
-        let selected: Vec<_> = selected.collect();
+        let selected: Vec<_> = selected.chain(under_aliases).collect();
         Ok(LogicalPlanBuilder::new(input).project(selected)?.build()?)
     }
 

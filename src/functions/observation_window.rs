@@ -1,7 +1,5 @@
 //! `observation_window`: a streaming join of events to the windows of a cohort's samples.
 
-use std::ops::RangeInclusive;
-
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field};
@@ -13,7 +11,7 @@ use crate::relations::columns::{INDEX_TIME, PATIENT_ID, carried_fields, complete
 use crate::relations::events::EVENTS;
 use crate::relations::labels::Population;
 use crate::relations::samples::{KEY_COLUMNS, SampleKey, Samples};
-use crate::relations::window::{self, GAP, INCLUSIVE, Window};
+use crate::relations::window::{self, Bounds, GAP, INCLUSIVE, Window};
 
 const EVENTS_IN_FULL: Shape = Shape { others: Others::Carried, ..EVENTS };
 const COHORT: Shape = Shape { columns: &[PATIENT_ID, INDEX_TIME], others: Others::Ignored };
@@ -53,7 +51,7 @@ struct Cohort {
 #[derive(Clone)]
 struct Slot {
     sample: u32,
-    times: RangeInclusive<i64>,
+    bounds: Bounds,
     /// Of this window and those after it. Calendar months can give a later window an earlier start.
     earliest_start: i64,
 }
@@ -66,9 +64,9 @@ impl Cohort {
         let index_times = distinct["index_time"].clone();
         let (owners, owner_of_sample) = key.group(&distinct)?;
         let bounds = Window::new(&job.arguments, Clock::of_checked(time_type))?.bounds(job, time_type, &index_times)?;
-        let slot = |(sample, times): (u32, RangeInclusive<i64>)| Slot { sample, earliest_start: *times.start(), times };
+        let slot = |(sample, bounds): (u32, Bounds)| Slot { sample, earliest_start: *bounds.times.start(), bounds };
         let mut all: Vec<_> = owner_of_sample.into_iter().zip((0..).zip(bounds).map(slot)).collect();
-        all.sort_by_key(|(owner, slot)| (*owner, *slot.times.end()));
+        all.sort_by_key(|(owner, slot)| (*owner, *slot.bounds.times.end()));
         let mut windows: Rows<_> =
             all.chunk_by(|a, b| a.0 == b.0).map(|own| own.iter().map(|(_, slot)| slot.clone())).collect();
         windows.for_each_row(|slots| {
@@ -123,8 +121,8 @@ struct Matches {
 
 impl Matches {
     fn add(&mut self, row: u32, time: i64, windows: &[Slot]) {
-        let open = &windows[windows.partition_point(|slot| *slot.times.end() < time)..];
-        for slot in open.iter().take_while(|slot| slot.earliest_start <= time).filter(|slot| slot.times.contains(&time))
+        let open = &windows[windows.partition_point(|slot| *slot.bounds.times.end() < time)..];
+        for slot in open.iter().take_while(|slot| slot.earliest_start <= time).filter(|slot| slot.bounds.contains(time))
         {
             self.rows.push(row);
             self.samples.push(slot.sample);

@@ -201,6 +201,33 @@ pub fn wall_time(zone: Tz, clock: Clock, time: i64) -> i64 {
     )
 }
 
+/// The tick at which the day of `time` began, on the wall clock of `zone`.
+pub fn start_of_day(zone: Option<Tz>, clock: Clock, time: i64) -> i64 {
+    let ticks_a_day = clock.ticks_a_unit() as i64;
+    let Some(zone) = zone else { return time.saturating_sub(time.rem_euclid(ticks_a_day)) };
+    let wall = wall_time(zone, clock, time);
+    let midnight = wall.saturating_sub(wall.rem_euclid(ticks_a_day));
+    // The clocks may have changed since midnight, or may have skipped it.
+    let by_present_offset = time.saturating_sub(wall - midnight);
+    let error = wall_time(zone, clock, by_present_offset) - midnight;
+    let corrected = by_present_offset.saturating_sub(error);
+    if wall_time(zone, clock, corrected) < midnight { by_present_offset } else { corrected }
+}
+
+/// The earliest and the latest ticks of `common` that each index time may stand for. They differ only for a `REAL`
+/// with a fraction beside doubles: 0.1 as a `REAL` may mean 0.1, or the 0.10000000149 that it holds.
+pub fn index_ticks(common: &DataType, index_times: &dyn Array) -> Result<[ScalarBuffer<i64>; 2]> {
+    let exact = ticks_in(common, index_times)?;
+    if (index_times.data_type(), common) != (&DataType::Float32, &DataType::Float64) {
+        return Ok([exact.clone(), exact]);
+    }
+    let spelled = Clock::Float.read(&convert(&convert(index_times, &DataType::Utf8)?, common)?)?;
+    let readings = exact.iter().zip(&spelled);
+    let readings =
+        readings.map(|(&exact, &spelled)| (exact, if decode_real(exact).fract() == 0.0 { exact } else { spelled }));
+    Ok([i64::min, i64::max].map(|choose| readings.clone().map(|(exact, spelled)| choose(exact, spelled)).collect()))
+}
+
 /// Steps times of a calendar type back by whole months, on the wall clock of its time zone.
 pub fn months_before(data_type: &DataType, times: ScalarBuffer<i64>, months: i32) -> Result<ScalarBuffer<i64>> {
     let (Clock::Calendar { ticks_a_day }, 1..) = (Clock::of_checked(data_type), months) else { return Ok(times) };
@@ -215,6 +242,13 @@ pub fn months_before(data_type: &DataType, times: ScalarBuffer<i64>, months: i32
         i64::try_from(i128::from(time) - ticks).ok()
     };
     Ok(times.iter().map(|&time| step_back(time).unwrap_or(i64::MIN)).collect())
+}
+
+/// The type in which an event's time is compared with an index time. A double keeps all its digits, but beside a
+/// `REAL` event the index time is rounded as that event was.
+pub fn comparison_type(time: (&str, &DataType), index_time: (&str, &DataType)) -> Result<DataType> {
+    let common = common_time_type(time, index_time)?;
+    Ok(if *time.1 == DataType::Float64 { DataType::Float64 } else { common })
 }
 
 /// The type in which two times are compared. Each comes with the words that name it in an error.

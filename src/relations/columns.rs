@@ -8,7 +8,7 @@ use arrow::compute::{CastOptions, cast_with_options, filter_record_batch};
 use arrow::datatypes::{DataType, Field, Float64Type, Schema};
 
 use super::clock::Clock;
-use crate::engine::{Column, Result, Role};
+use crate::engine::{Column, Result, Role, unpacked};
 
 pub const ID: Role = Role {
     accepts: |found| is_whole(found) || found.is_string() || found.is_null(),
@@ -30,9 +30,24 @@ pub const CLASS: Role = Role {
     expectation: "boolean, 0/1 or -1/1; compare it with the positive value, as in (outcome = 'yes')",
 };
 
-pub const PATIENT_ID: Column = Column::required("patient_id", &ID);
-pub const INDEX_TIME: Column = Column::required("index_time", &MOMENT);
+pub const PATIENT_ID: Column = Column { aliases: &["person_id", "subject_id"], ..Column::required("patient_id", &ID) };
+pub const INDEX_TIME: Column = Column {
+    aliases: &["index_date", "index_datetime", "prediction_time", "cohort_start_date", "cohort_start_datetime"],
+    ..Column::required("index_time", &MOMENT)
+};
+/// For labels. Without their index time a fit would read each patient's whole record, the outcome included.
+pub const INDEX_TIME_OF_LABELS: Column = Column { is_lookalike: is_date, ..INDEX_TIME.optional() };
 pub const LABEL: Column = Column::required("label", &CLASS);
+pub const SAMPLE_WEIGHT: Column = Column::required("sample_weight", &NUMBER).optional();
+
+/// By its type, or by its name, since a date may be text or a number.
+fn is_date(field: &Field) -> bool {
+    let name = field.name().to_lowercase();
+    let mut words = name.split(|character: char| !character.is_alphabetic());
+    matches!(unpacked(field.data_type()), DataType::Date32 | DataType::Date64 | DataType::Timestamp(..))
+        || words.any(|word| ["date", "dt", "time", "datetime", "timestamp"].contains(&word))
+        || ["index_day", "index_hour", "t0"].contains(&name.as_str())
+}
 
 /// Databases export integers as decimals too.
 pub fn is_whole(data_type: &DataType) -> bool {

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Schema};
 use phenosql_kernels::Rows;
 use phenosql_kernels::graph::Event;
 
-use super::clock::{Clock, common_time_type, ticks_in};
+use super::clock::{self, Clock, index_ticks, ticks_in};
 use super::columns::{CODE, INDEX_TIME, MOMENT, PATIENT_ID, show};
 use super::gather::{Holding, Item, Parts, gather};
 use super::samples::SampleKey;
@@ -110,12 +110,16 @@ pub fn from_columns(times: &[i64], codes: &dyn Array, interner: &mut Interner) -
 /// The type in which an event's time is compared with its index time, if it has one.
 fn comparison_type(events: &Schema) -> Result<Option<DataType>> {
     let Ok(index_time) = events.field_with_name("index_time") else { return Ok(None) };
-    common_time_type(("time", events.field_with_name("time")?.data_type()), ("index_time", index_time.data_type()))
-        .map(Some)
+    clock::comparison_type(
+        ("time", events.field_with_name("time")?.data_type()),
+        ("index_time", index_time.data_type()),
+    )
+    .map(Some)
 }
 
 fn refuse_future(batch: &RecordBatch, common: &DataType) -> Result<()> {
-    let (times, index_times) = (ticks_in(common, &batch["time"])?, ticks_in(common, &batch["index_time"])?);
+    let times = ticks_in(common, &batch["time"])?;
+    let [_, index_times] = index_ticks(common, &batch["index_time"])?;
     if let Some(row) = times.iter().zip(&index_times).position(|(time, index_time)| time > index_time) {
         let [patient, time, index_time] = ["patient_id", "time", "index_time"].map(|name| show(&batch[name], row));
         fail!(

@@ -4,11 +4,14 @@ use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{SortOptions, take_record_batch};
 use arrow::row::{RowConverter, SortField};
 
-use super::columns::{INDEX_TIME, LABEL, PATIENT_ID, complete_rows, present, read_numbers};
+use super::columns::{
+    INDEX_TIME_OF_LABELS, LABEL, PATIENT_ID, SAMPLE_WEIGHT, complete_rows, present, read_numbers, show,
+};
 use super::samples::{KEY_COLUMNS, SampleKey, Samples};
 use crate::engine::{Input, Job, Others, Result, Shape, fail, plural};
 
-pub const LABELS: Shape = Shape { columns: &[PATIENT_ID, INDEX_TIME.optional(), LABEL], others: Others::Ignored };
+pub const LABELS: Shape =
+    Shape { columns: &[PATIENT_ID, INDEX_TIME_OF_LABELS, LABEL, SAMPLE_WEIGHT], others: Others::Ignored };
 
 pub struct Population {
     /// The rows that have an id, and an index time if the relation has that column.
@@ -54,6 +57,40 @@ impl Population {
             job.notify(&format!("left out {} with a null label", plural(unlabelled, "sample")));
         }
         Ok(labelled)
+    }
+
+    /// The `sample_weight` of each of the `labelled` samples, if the relation has that column.
+    pub fn weights(&self, labelled: impl Iterator<Item = usize>) -> Result<Option<Vec<f64>>> {
+        let Some(column) = self.rows.column_by_name("sample_weight") else { return Ok(None) };
+        let (values, nulls) = (read_numbers(column)?, column.logical_nulls());
+        let value_at = |row: usize| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| values[row]);
+        let mut row_of_sample = vec![None; self.samples.len()];
+        for (row, &sample) in self.sample_of_row.iter().enumerate() {
+            let earlier = row_of_sample[sample as usize].replace(row);
+            if earlier.is_some_and(|earlier| value_at(earlier).map(f64::to_bits) != value_at(row).map(f64::to_bits)) {
+                fail!("{} has two values of sample_weight; keep one", self.samples.describe(sample as usize));
+            }
+        }
+        let weight = |sample: usize| {
+            let row = row_of_sample[sample].expect("every sample has a row");
+            match value_at(row) {
+                Some(weight) if (1e-30..=1e30).contains(&weight) => Ok(weight),
+                found => fail!(
+                    "{} has the sample_weight {}; give it a number above 0, or leave the sample out",
+                    self.samples.describe(sample),
+                    found.map_or("NULL".into(), |_| show(column, row))
+                ),
+            }
+        };
+        labelled.map(weight).collect::<Result<_>>().map(Some)
+    }
+
+    /// As [`Self::weights`], with a mean of 1, so that `c` means what it does with no weights.
+    pub fn weights_to_fit(&self, labelled: &[(usize, bool)]) -> Result<Option<Vec<f64>>> {
+        Ok(self.weights(labelled.iter().map(|&(sample, _)| sample))?.map(|weights| {
+            let mean = weights.iter().sum::<f64>() / weights.len() as f64;
+            weights.iter().map(|weight| weight / mean).collect()
+        }))
     }
 
     /// One row for each sample, in their order. Of rows that differ, it is the one that sorts first.

@@ -3,10 +3,11 @@
 use std::ops::RangeInclusive;
 
 use arrow::array::Array;
+use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, Field};
 use phenosql_kernels::time::{self, whole_if_close};
 
-use super::clock::{Clock, common_time_type, months_before, ticks_in};
+use super::clock::{Clock, comparison_type, index_ticks, months_before, start_of_day, zone_of};
 use crate::engine::{Arguments, Duration, Job, Kind, Parameter, Result, Value, fail};
 
 pub const GAP: Parameter = Parameter::with_default("gap", Kind::Span, Value::Duration(Duration::Number(0.0)));
@@ -18,6 +19,21 @@ pub struct Window {
     pub length: (i32, f64),
     pub gap: (i32, f64),
     pub inclusive: bool,
+}
+
+/// One sample's window, in ticks.
+#[derive(Clone)]
+pub struct Bounds {
+    pub times: RangeInclusive<i64>,
+    /// The midnight that began the day on which the window ends, if that day is not over by then. An event at midnight
+    /// may have only a date, and so may have come after the end.
+    pub unfinished_day: Option<i64>,
+}
+
+impl Bounds {
+    pub fn contains(&self, time: i64) -> bool {
+        self.times.contains(&time) && Some(time) != self.unfinished_day
+    }
 }
 
 impl Window {
@@ -37,9 +53,10 @@ impl Window {
     }
 
     /// In the ticks of `time_type`, which is from [`time_type`].
-    pub fn bounds(&self, job: &Job, time_type: &DataType, index_times: &dyn Array) -> Result<Vec<RangeInclusive<i64>>> {
+    pub fn bounds(&self, job: &Job, time_type: &DataType, index_times: &dyn Array) -> Result<Vec<Bounds>> {
         let clock = Clock::of_checked(time_type);
-        let ends = months_before(time_type, ticks_in(time_type, index_times)?, self.gap.0)?;
+        let [earliest, latest] = index_ticks(time_type, index_times)?;
+        let ends = months_before(time_type, if self.inclusive { latest } else { earliest }, self.gap.0)?;
         let starts = months_before(time_type, ends.clone(), self.length.0)?;
         clock.refuse_date_digits("index_time", ends.iter().copied())?;
         let ticks =
@@ -50,13 +67,22 @@ impl Window {
             gap: ticks(self.gap.1),
             inclusive: self.inclusive,
         };
-        // An event with only a date may have been at any hour, so its day must be over by the window's end.
-        let has_dates =
-            matches!(job.arguments.column_type("events", "time"), Some(DataType::Date32 | DataType::Date64));
-        let step = if has_dates && !self.inclusive { clock.ticks_a_unit() as i64 } else { 1 };
-        let bounds = starts.iter().zip(&ends).map(|(&start, &end)| window.times(start, end).into_inner());
-        Ok(bounds.map(|(first, last)| first..=last.saturating_sub(last.saturating_add(1).rem_euclid(step))).collect())
+        let zone = zone_of_events(&job.arguments)?;
+        let bounds = |(&start, &end): (&i64, &i64)| {
+            let times = window.times(start, end);
+            // Among dates, a gap with a fraction ends the window within its last tick.
+            let ends_within_tick = clock.ticks_a_unit() == 1.0 && window.gap.fract() != 0.0;
+            let first_outside = times.end().saturating_add(i64::from(!ends_within_tick));
+            let day = (clock.is_calendar() && !self.inclusive).then(|| start_of_day(zone, clock, first_outside));
+            Bounds { unfinished_day: day.filter(|day| day <= times.end()), times }
+        };
+        Ok(starts.iter().zip(&ends).map(bounds).collect())
     }
+}
+
+/// The zone on whose wall clock the events have their midnights.
+pub fn zone_of_events(arguments: &Arguments) -> Result<Option<Tz>> {
+    zone_of(arguments.schema("events").field_with_name("time")?.data_type())
 }
 
 /// The type in which the times of `events` are compared with the index times of `cohort`, if it has them.
@@ -64,7 +90,7 @@ pub fn time_type(arguments: &Arguments, cohort: &str) -> Result<DataType> {
     let time = arguments.schema("events").field_with_name("time").map(Field::data_type)?;
     match arguments.column_type(cohort, "index_time") {
         Some(index_time) => {
-            common_time_type(("time of `events`", time), (&format!("index_time of `{cohort}`"), index_time))
+            comparison_type(("time of `events`", time), (&format!("index_time of `{cohort}`"), index_time))
         }
         None => Ok(time.clone()),
     }

@@ -23,10 +23,15 @@ fn a_window_equals_its_definition_as_a_join() {
         db.run(&format!("CREATE OR REPLACE TABLE c AS SELECT patient_id, {index_time} AS index_time FROM ({cohort})"));
         let (sql_length, sql_gap) = in_sql.unwrap_or((length.into(), gap.into()));
         let point = if time == stamp { "CAST(index_time AS TIMESTAMP)" } else { "index_time" };
-        for (inclusive, before) in [(false, if time == date { "+ 1 <=" } else { "<" }), (true, "<=")] {
+        // Midnight may be any hour of its day, so that day must be over by the end of the window.
+        let end = format!("{point} - {sql_gap}");
+        let day_is_over = format!("(time <> CAST(time AS DATE) OR CAST(time AS DATE) + 1 <= {end})");
+        let is_before =
+            format!("time < {end} AND {}", if [date, stamp].contains(&time) { &day_is_over } else { "true" });
+        for (inclusive, before) in [(false, is_before), (true, format!("time <= {end}"))] {
             let expected = db.text(&format!(
                 "SELECT e.patient_id, index_time, time, code, extra FROM e JOIN (SELECT DISTINCT * FROM c) c USING (patient_id)
-                 WHERE time >= {point} - {sql_gap} - {sql_length} AND time {before} {point} - {sql_gap}"
+                 WHERE time >= {end} - {sql_length} AND {before}"
             ));
             let found = db.text(&format!("SELECT * FROM observation_window(e, c, {length}, {gap}, {inclusive})"));
             assert!(!found.is_empty() && found == expected, "{time}, {index_time}, {length}, {gap}, {inclusive}");
