@@ -16,9 +16,9 @@ FROM (
 )
 WHERE coalesce(onset, last_seen) - 540 >= first_seen;
 
--- As many cases as the paper had, and its share of controls, matched on the year.
+-- As many cases as the paper had, and its share of controls, matched on the year. The paper's fits are unweighted.
 CREATE TABLE cohort AS
-SELECT * FROM match_controls(
+SELECT * EXCLUDE (sample_weight) FROM match_controls(
   (SELECT * FROM candidates QUALIFY NOT label OR row_number() OVER (PARTITION BY label ORDER BY patient_id) <= 1127),
   ['year'], ratio => 3850 / 1127.0);
 

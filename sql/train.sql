@@ -3,7 +3,7 @@
 
 CREATE VIEW events AS SELECT * FROM 'datasets/events.parquet';
 
--- Indexed on a fixed day, as patients will be when they are scored. A matched cohort would give the wrong base rate.
+-- Indexed on a fixed day, as patients will be when they are scored.
 -- A record that ends within the year, with no diagnosis, has no label.
 CREATE TABLE cohort AS
 SELECT patient_id, DATE '2017-01-01' AS index_time,

@@ -2,7 +2,9 @@
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Schema};
-use phenosql_kernels::classifier::{self, Feature, Loss, MIN_PATIENTS_TO_TUNE, Options, probability};
+use phenosql_kernels::Control;
+use phenosql_kernels::classifier::{self, Feature, Loss, MIN_PATIENTS_TO_TUNE, Options, Outcomes, probability};
+use phenosql_kernels::missing::{Columns, INDICATOR_FACTOR, Imputation, lacking};
 
 use super::classifier_model::{ClassifierModel, Training};
 use crate::engine::{Arguments, Basis, Function, Job, Kind, Others, Parameter, Result, Shape, Value, fail, plural};
@@ -63,11 +65,13 @@ pub static WEIGHTS: Function = Function {
     basis: Basis::Everyone,
     plan: |_| Ok(vec![text_field("feature"), number_field("weight")]),
     run: |job| {
-        let ClassifierModel { names, linear, .. } = ClassifierModel::read(job.input("model"))?;
-        let all: Vec<_> =
-            [("(intercept)", linear.intercept)].into_iter().chain(names.names().zip(linear.weights)).collect();
+        let ClassifierModel { names, linear, missing_weights, .. } = ClassifierModel::read(job.input("model"))?;
+        let mut all = vec![("(intercept)".to_owned(), linear.intercept)];
+        all.extend(names.names().map(str::to_owned).zip(linear.weights));
+        let indicators = names.names().zip(missing_weights).filter(|&(_, weight)| weight != 0.0);
+        all.extend(indicators.map(|(name, weight)| (format!("{name} (missing)"), weight)));
         job.emit(all.len(), |name, rows| match name {
-            "feature" => Ok(texts(all[rows].iter().map(|own| own.0))),
+            "feature" => Ok(texts(all[rows].iter().map(|own| &own.0))),
             _ => Ok(numbers(all[rows].iter().map(|own| own.1))),
         })
     },
@@ -86,9 +90,11 @@ pub fn options(arguments: &Arguments) -> Options {
 fn fit(job: &Job) -> Result<()> {
     let (options, standardize) = (options(&job.arguments), job.arguments.flag("standardize"));
     let training = read_training(job)?;
-    let Training { features, names, labels, patients, .. } = &training;
-    let factors = vec![(!standardize).then_some(1.0); names.len()];
-    let fit = classifier::fit(features, &factors, labels, patients, &options, job)?;
+    let Training { features, names, labels, patients, weights, imputation, .. } = &training;
+    let mut factors = vec![(!standardize).then_some(1.0); names.len()];
+    factors.extend(imputation.indicated.iter().map(|_| Some(if standardize { INDICATOR_FACTOR } else { 1.0 })));
+    let outcomes = Outcomes { labels, patients, weights: weights.as_deref() };
+    let fit = classifier::fit(features, &factors, outcomes, &options, job)?;
     job.count("iterations", fit.iterations);
     if options.needs_folds() && fit.held_out.is_none() {
         job.notify(&format!(
@@ -135,23 +141,39 @@ fn read_training(job: &Job) -> Result<Training> {
     let translation = given.codes.translate(&names);
     let sources: Vec<_> = labelled.iter().map(|&(sample, _)| found[sample].map(|own| own as usize)).collect();
     let uses: Vec<_> = uses.into_iter().filter(|&(rows, _)| rows > 0).map(|(_, present)| present).collect();
+    let labels: Vec<_> = labelled.iter().map(|&(_, label)| label).collect();
     let mut features = given.rows;
     let has_every_sample = sources.len() == features.len() && !sources.contains(&None);
-    if !has_every_sample || names.len() < given.codes.len() || uses.iter().sum::<usize>() < features.items().len() {
-        features.keep(&sources, |feature| known(feature, &translation));
+    if !has_every_sample || names.len() < given.codes.len() {
+        features.keep(&sources, |feature| translated(feature, &translation));
+    }
+    let imputation = Imputation::learn(features.iter(), &labels, names.len(), Columns::Features);
+    let has_zeros = uses.iter().sum::<usize>() < features.items().len();
+    if has_zeros || features.iter().any(|row| lacking(row, &imputation.means).next().is_some()) {
+        job.reserve(size_of_val(features.items()) + labels.len() * size_of_val(&*imputation.means))?;
+        features = features.iter().map(|row| completed(row, &imputation, names.len())).collect();
     }
     Ok(Training {
         features,
+        imputation,
+        weights: population.weights_to_fit(&labelled)?,
         uses,
-        labels: labelled.iter().map(|&(_, label)| label).collect(),
+        labels,
         patients: labelled.iter().map(|&(sample, _)| population.samples.patients[sample]).collect(),
         names,
     })
 }
 
-/// A feature under its translation, if it has one. A zero is the same as no row.
-fn known(feature: Feature, translation: &[Option<u32>]) -> Option<Feature> {
-    Some(Feature { column: translation[feature.column as usize].filter(|_| feature.value != 0.0)?, ..feature })
+fn translated(feature: Feature, translation: &[Option<u32>]) -> Option<Feature> {
+    Some(Feature { column: translation[feature.column as usize]?, ..feature })
+}
+
+/// A training row without its zeros, and with the means that it lacks. Indicators have the columns from `width` on.
+fn completed<'a>(row: &'a [Feature], imputation: &'a Imputation, width: usize) -> impl Iterator<Item = Feature> + 'a {
+    let means = lacking(row, &imputation.means);
+    let indicated = means.clone().filter_map(|mean| imputation.indicated.binary_search(&{ mean.column }).ok());
+    let indicators = indicated.map(move |at| Feature { column: (width + at) as u32, value: 1.0 });
+    row.iter().copied().chain(means).filter(|feature| feature.value != 0.0).chain(indicators)
 }
 
 pub fn score_fields() -> Vec<Field> {
@@ -196,19 +218,29 @@ fn predict(job: &Job) -> Result<()> {
     };
     if let bare @ 1.. = rows.iter().filter(|row| row.is_empty()).count() {
         require_some_match(job, "features", bare, rows.len())?;
-        job.notify(&format!("samples with no features, scored by the intercept alone: {bare} of {}", rows.len()));
+        job.notify(&format!("samples with no features, which all get one score: {bare} of {}", rows.len()));
     }
     check_coverage(job, &model, &given.codes, &rows)?;
     require_usual_features(job, &model.names, &model.prevalence, &given.codes, given.samples.len())?;
 
     let translation = given.codes.translate(&model.names);
-    let known_of = |sample: usize| rows[sample].iter().filter_map(|&feature| known(feature, &translation));
-    let scores: Vec<_> = (0..rows.len()).map(|sample| model.linear.score(known_of(sample))).collect();
+    let known_of = |sample: usize| rows[sample].iter().filter_map(|&feature| translated(feature, &translation));
+    let mut known = Vec::new();
+    let score = |sample| {
+        known.clear();
+        known.extend(known_of(sample));
+        let means = lacking(&known, &model.imputation_means);
+        let for_lacking: f64 = means.clone().map(|mean| model.missing_weights[mean.column as usize]).sum();
+        model.linear.score(known.iter().copied().chain(means)) + for_lacking
+    };
+    let scores: Vec<_> = (0..rows.len()).map(score).collect();
     let carried = population.map(|population| population.one_row_each(job)).transpose()?;
     job.emit(rows.len(), |name, range| {
         Ok(match (name, &carried) {
             _ if let Some(column) = score_column(name, &scores[range.clone()]) => column,
-            ("n_features", _) => integers(range.map(|sample| known_of(sample).count())),
+            ("n_features", _) => {
+                integers(range.map(|sample| known_of(sample).filter(|feature| feature.value != 0.0).count()))
+            }
             (_, Some(patients)) => patients[name].slice(range.start, range.len()),
             (key, None) => given.samples.column(key, range.map(|sample| sample as u32))?,
         })

@@ -3,10 +3,12 @@
 //! | part | key | numbers |
 //! |---|---|---|
 //! | `weight` | a feature | its weight, in log-odds for one of its own units, and the share of samples that had it |
-//! | `intercept` | | the log-odds of a sample with no features |
+//! | `missing` | a feature that is a measurement | its mean, and the log-odds that lacking it adds to having that mean |
+//! | `intercept` | | the log-odds of a sample whose features are all zero |
 
 use phenosql_kernels::Rows;
 use phenosql_kernels::classifier::{Feature, Fit, Linear, Loss, Options};
+use phenosql_kernels::missing::Imputation;
 
 use crate::engine::{Input, Result};
 use crate::relations::model::{Model, damaged};
@@ -16,7 +18,10 @@ const KIND: &str = "classifier";
 
 pub struct Training {
     pub names: Vocabulary,
+    /// With the means that they lacked. Each of the imputation's indicators has a column after those of `names`.
     pub features: Rows<Feature>,
+    pub imputation: Imputation,
+    pub weights: Option<Vec<f64>>,
     /// How many samples have each feature.
     pub uses: Vec<usize>,
     pub labels: Vec<bool>,
@@ -29,6 +34,10 @@ pub struct ClassifierModel {
     /// The chance that a sample has each feature.
     pub prevalence: Vec<f64>,
     pub coverage: f64,
+    /// The mean of each feature that is a measurement, in order.
+    pub imputation_means: Vec<Feature>,
+    /// For each feature, the weight of lacking it.
+    pub missing_weights: Vec<f64>,
 }
 
 impl ClassifierModel {
@@ -36,7 +45,15 @@ impl ClassifierModel {
         let model = Model::read_kind(input, KIND)?;
         let rows = model.part("weight", 2)?;
         let [intercept] = model.part("intercept", 1)? else { return Err(damaged("intercept")) };
+        let (mut imputation_means, mut missing_weights) = (Vec::new(), vec![0.0; rows.len()]);
+        for missing in model.part("missing", 2)? {
+            let column = rows.binary_search_by(|row| row.key.cmp(&missing.key)).map_err(|_| damaged("missing"))?;
+            imputation_means.push(Feature { column: column as u32, value: missing.numbers[0] });
+            missing_weights[column] = missing.numbers[1];
+        }
         Ok(Self {
+            imputation_means,
+            missing_weights,
             names: Vocabulary::new(rows.iter().map(|row| &row.key)),
             linear: Linear {
                 weights: rows.iter().map(|row| row.numbers[0]).collect(),
@@ -51,7 +68,7 @@ impl ClassifierModel {
 pub fn table(training: &Training, options: &Options, standardize: bool, fit: &Fit) -> Model {
     // A feature that one sample alone has would have been unknown without it, as a new sample's may be.
     let lone = training.uses.iter().filter(|&&count| count == 1).count();
-    let coverage = 1.0 - lone as f64 / training.features.items().len().max(1) as f64;
+    let coverage = 1.0 - lone as f64 / training.uses.iter().sum::<usize>().max(1) as f64;
     let mut table = Model::new(KIND);
     table.describe(&[
         ("loss", &if options.loss == Loss::Hinge { "hinge" } else { "logistic" }),
@@ -70,10 +87,16 @@ pub fn table(training: &Training, options: &Options, standardize: bool, fit: &Fi
         ("iterations", &fit.iterations),
         ("converged", &fit.converged),
         ("log_likelihood", &fit.log_likelihood),
+        ("weighted", &training.weights.is_some()),
     ]);
     table.add("intercept", "", "", [fit.linear.intercept]);
     for ((name, &weight), &count) in training.names.names().zip(&fit.linear.weights).zip(&training.uses) {
         table.add("weight", name, "", [weight, count as f64 / (training.labels.len() + 1) as f64]);
+    }
+    let Imputation { means, indicated } = &training.imputation;
+    for &Feature { column, value } in means {
+        let weight = indicated.binary_search(&column).map_or(0.0, |at| fit.linear.weights[training.names.len() + at]);
+        table.add("missing", training.names.name(column), "", [value, weight]);
     }
     table
 }

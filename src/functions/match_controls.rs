@@ -7,12 +7,13 @@ use arrow::row::{RowConverter, SortField};
 use phenosql_kernels::matching::match_controls;
 
 use crate::engine::{Arguments, Basis, Function, Job, Kind, Others, Parameter, Result, Shape, Value, fail, plural};
-use crate::relations::columns::carried_fields;
-use crate::relations::labels::{LABELS, Population};
+use crate::relations::columns::{INDEX_TIME, LABEL, PATIENT_ID, SAMPLE_WEIGHT, carried_fields, number_field, numbers};
+use crate::relations::labels::Population;
 use crate::relations::samples::SampleKey;
 use crate::relations::vocabulary::Interner;
 
-const LABELS_IN_FULL: Shape = Shape { others: Others::Read, ..LABELS };
+const LABELS_IN_FULL: Shape =
+    Shape { columns: &[PATIENT_ID, INDEX_TIME.optional(), LABEL, SAMPLE_WEIGHT], others: Others::Read };
 
 pub static MATCH_CONTROLS: Function = Function {
     name: "match_controls",
@@ -23,7 +24,11 @@ pub static MATCH_CONTROLS: Function = Function {
         Parameter::SEED,
     ],
     basis: Basis::Everyone,
-    plan: |arguments| strata(arguments).map(|_| carried_fields(arguments.schema("labels"), &[])),
+    plan: |arguments| {
+        strata(arguments)?;
+        Ok([carried_fields(arguments.schema("labels"), &["sample_weight"]), vec![number_field("sample_weight")]]
+            .concat())
+    },
     run,
 };
 
@@ -49,7 +54,12 @@ fn run(job: &Job) -> Result<()> {
     let mut interner = Interner::default();
     let strata: Vec<_> = keys.iter().map(|key| interner.number(key.data())).collect();
 
-    let matched = match_controls(&labels, &strata, arguments.number("ratio"), arguments.seed());
+    let labelled = || (0..labels.len()).filter(|&sample| labels[sample].is_some());
+    let mut weights = vec![1.0; labels.len()];
+    labelled()
+        .zip(population.weights(labelled())?.unwrap_or_default())
+        .for_each(|(sample, given)| weights[sample] = given);
+    let matched = match_controls(&labels, &weights, &strata, arguments.number("ratio"), arguments.seed());
     if let unlabelled @ 1.. = labels.iter().filter(|label| label.is_none()).count() {
         job.notify(&format!("left out {} with a null label", plural(unlabelled, "sample")));
     }
@@ -58,10 +68,10 @@ fn run(job: &Job) -> Result<()> {
         job.notify(&format!("strata that are short of controls: {}, by {missing} in all", matched.short_strata));
     }
     job.emit(matched.samples.len(), |name, range| {
-        Ok(take(
-            &rows[name],
-            &UInt32Array::from_iter_values(matched.samples[range].iter().map(|&sample| sample as u32)),
-            None,
-        )?)
+        let drawn = matched.samples[range].iter();
+        Ok(match name {
+            "sample_weight" => numbers(drawn.map(|&(_, weight)| weight)),
+            _ => take(&rows[name], &UInt32Array::from_iter_values(drawn.map(|&(sample, _)| sample as u32)), None)?,
+        })
     })
 }

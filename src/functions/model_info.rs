@@ -2,7 +2,7 @@
 
 use crate::engine::{Basis, Function};
 use crate::relations::columns::{text_field, texts};
-use crate::relations::model::{FORMAT_VERSION, MODEL, Model};
+use crate::relations::model::{MODEL, Model};
 
 pub static MODEL_INFO: Function = Function {
     name: "model_info",
@@ -10,7 +10,8 @@ pub static MODEL_INFO: Function = Function {
     basis: Basis::Everyone,
     plan: |_| Ok(vec![text_field("key"), text_field("value")]),
     run: |job| {
-        let (model, version) = (Model::read(job.input("model"))?, FORMAT_VERSION.to_string());
+        let model = Model::read(job.input("model"))?;
+        let version = model.version.to_string();
         let mut facts = vec![("kind", &model.kind), ("format_version", &version)];
         facts.extend(model.part("info", 0)?.iter().map(|row| (row.key.as_str(), &row.text)));
         job.emit(facts.len(), |name, rows| match name {

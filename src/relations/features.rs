@@ -76,7 +76,30 @@ pub fn numbered<'a>(kind: &str, count: usize, heaviest: impl Iterator<Item = &'a
 /// Each sample's features, in order of name. Rows for the same feature add up.
 pub fn read(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
     let job = input.job;
-    let mut features = gather(input, key, Holding::Whole, &["feature", "weight"], |batch, names| {
+    Ok(added_up(job, read_rows(input, key)?))
+}
+
+/// As [`read`], but a value that stands twice is an error. It is likelier an age that a join has repeated than two
+/// equal amounts, and the sum would pass for a real age. Rows of 1 are a count.
+pub fn read_covariates(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
+    let job = input.job;
+    let covariates = read_rows(input, key)?;
+    for (sample, row) in covariates.rows.iter().enumerate() {
+        let is_repeat = |pair: &&[Feature]| pair[0].column == pair[1].column && pair[0].value == pair[1].value;
+        if let Some(pair) = row.windows(2).filter(is_repeat).find(|pair| ![0.0, 1.0].contains(&{ pair[0].value })) {
+            let Feature { column, value } = pair[0];
+            fail!(
+                "{} has the covariate '{}' twice, as {value}; use SELECT DISTINCT if that is a repeat, or sum the rows with GROUP BY",
+                covariates.samples.describe(sample),
+                covariates.codes.name(column)
+            );
+        }
+    }
+    Ok(added_up(job, covariates))
+}
+
+fn read_rows(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
+    let features = gather(input, key, Holding::Whole, &["feature", "weight"], |batch, names| {
         let values = read_numbers(&batch["weight"])?;
         if let Some(row) = values.iter().position(|value| !(-MAX_VALUE..=MAX_VALUE).contains(value)) {
             let [patient, feature, weight] = ["patient_id", "feature", "weight"].map(|name| show(&batch[name], row));
@@ -90,8 +113,11 @@ pub fn read(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
             .zip(&values)
             .map(|(column, &value)| Feature { column, value })
             .collect())
-    })?
-    .whole();
+    })?;
+    Ok(features.whole())
+}
+
+fn added_up(job: &Job, mut features: Gathered<Feature>) -> Gathered<Feature> {
     let repeats_in = |sample| features.rows[sample].windows(2).filter(|pair| pair[0].column == pair[1].column).count();
     if let repeats @ 1.. = (0..features.rows.len()).into_par_iter().map(repeats_in).sum() {
         job.notify(&format!("{} repeated a sample's feature; their weights were added up", plural(repeats, "row")));
@@ -101,5 +127,5 @@ pub fn read(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
             same
         });
     }
-    Ok(features)
+    features
 }

@@ -21,7 +21,14 @@ use super::columns::{NUMBER, TEXT, convert, field, read_numbers, read_texts, tex
 use super::vocabulary::Vocabulary;
 use crate::engine::{Column, Failure, Input, Job, Kind, Others, Parameter, Result, Role, Shape, fail};
 
-pub const FORMAT_VERSION: i32 = 1;
+/// The format in which this build writes a kind of model. It reads that one and every earlier one.
+fn format_version(kind: &str) -> i32 {
+    match kind {
+        // Format 2 added the scores of missing values, and a risk model's roll-up of codes.
+        "risk" | "classifier" => 2,
+        _ => 1,
+    }
+}
 
 const NUMBERS: Role = Role {
     accepts: |found| matches!(found, DataType::List(item) | DataType::LargeList(item) if item.data_type().is_numeric()),
@@ -69,12 +76,13 @@ impl Row {
 
 pub struct Model {
     pub kind: String,
+    pub version: i32,
     rows: Vec<Row>,
 }
 
 impl Model {
     pub fn new(kind: &str) -> Self {
-        Self { kind: kind.to_owned(), rows: Vec::new() }
+        Self { kind: kind.to_owned(), version: format_version(kind), rows: Vec::new() }
     }
 
     pub fn add(&mut self, part: &str, key: &str, text: &str, numbers: impl IntoIterator<Item = f64>) {
@@ -106,7 +114,7 @@ impl Model {
             let rows = &self.rows[range];
             Ok(match name {
                 "kind" => texts(rows.iter().map(|_| &self.kind)),
-                "version" => Arc::new(Int32Array::from_value(FORMAT_VERSION, rows.len())),
+                "version" => Arc::new(Int32Array::from_value(self.version, rows.len())),
                 "part" => texts(rows.iter().map(|row| &row.part)),
                 "key" => texts(rows.iter().map(|row| &row.key)),
                 "text" => texts(rows.iter().map(|row| &row.text)),
@@ -159,7 +167,7 @@ impl Model {
             Ok(())
         })?;
         let rows = sums.into_iter().map(|((part, key, text), numbers)| Row { part, key, text, numbers });
-        Ok(Self { kind: String::new(), rows: rows.collect() })
+        Ok(Self { rows: rows.collect(), ..Self::new("") })
     }
 
     pub fn read_kind(input: Input, kind: &str) -> Result<Self> {
@@ -188,15 +196,20 @@ impl Model {
         let numbers = lists.values().as_primitive::<Float64Type>().values();
         job.reserve(batch.num_rows() * Row::BYTES + lists.offsets().lengths().sum::<usize>() * size_of::<f64>())?;
         for (row, ends) in lists.offsets().windows(2).enumerate() {
-            if versions[row] != f64::from(FORMAT_VERSION) {
-                let (version, newer) = (versions[row], versions[row] > f64::from(FORMAT_VERSION));
-                let advice = if newer { "it is from a newer phenosql, so upgrade" } else { "it is damaged" };
-                fail!("the model has format version {version}, and this build reads {FORMAT_VERSION}: {advice}");
+            let (kind, version) = (kinds.value(row), versions[row]);
+            let newest = format_version(kind);
+            if !(1..=newest).any(|known| f64::from(known) == version) {
+                let advice = if version > f64::from(newest) {
+                    "it is from a newer phenosql, so upgrade"
+                } else {
+                    "it is damaged"
+                };
+                fail!("the model has format version {version}, and this build reads up to {newest}: {advice}");
             }
             if self.rows.is_empty() {
-                kinds.value(row).clone_into(&mut self.kind);
-            } else if self.kind != kinds.value(row) {
-                fail!("the model mixes rows of different kinds of model");
+                (self.kind, self.version) = (kind.to_owned(), version as i32);
+            } else if self.kind != kind || self.version != version as i32 {
+                fail!("the model mixes rows of different kinds or versions of model");
             }
             let own = &numbers[ends[0] as usize..ends[1] as usize];
             self.add(parts.value(row), keys.value(row), words.value(row), own.iter().copied());
@@ -213,6 +226,8 @@ impl Model {
                 bytes.extend((text.len() as u64).to_le_bytes());
                 bytes.extend(text.as_bytes());
             }
+            // Format 1 left the version out.
+            bytes.extend((self.version > 1).then_some(self.version as u8));
             bytes.extend(row.numbers.iter().flat_map(|number| number.to_le_bytes()));
             XxHash64::oneshot(0, &bytes)
         });

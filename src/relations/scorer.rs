@@ -31,6 +31,7 @@ pub fn write(model: &mut Model, part: &str, scorer: &Scorer, names: Names) {
             Term::Motif(number) => (7, number, "", ""),
             Term::Signature(number) => (8, number, "", ""),
             Term::Covariate(own) => (9, 0, names.covariates.name(own), ""),
+            Term::Missing(own) => (10, 0, names.covariates.name(own), ""),
         };
         model.add(part, key, text, [f64::from(family), f64::from(number), weight]);
     }
@@ -39,6 +40,7 @@ pub fn write(model: &mut Model, part: &str, scorer: &Scorer, names: Names) {
 pub fn read(model: &Model, part: &str, names: Names) -> Result<Scorer> {
     let (codes, covariates) = (names.codes.index(), names.covariates.index());
     let code = |name: &str| codes.get(name).copied().ok_or_else(|| damaged(part));
+    let covariate = |name: &str| covariates.get(name).copied().ok_or_else(|| damaged(part));
     let mut scorer = Scorer::default();
     for row in model.part(part, 3)? {
         let (number, weight) = (row.numbers[1] as u32, row.numbers[2]);
@@ -55,7 +57,9 @@ pub fn read(model: &Model, part: &str, names: Names) -> Result<Scorer> {
             6 => Term::Pattern(number),
             7 => Term::Motif(number),
             8 => Term::Signature(number),
-            _ => Term::Covariate(*covariates.get(row.key.as_str()).ok_or_else(|| damaged(part))?),
+            9 => Term::Covariate(covariate(&row.key)?),
+            10 => Term::Missing(covariate(&row.key)?),
+            _ => return Err(damaged(part)),
         };
         scorer.weights.insert(term, weight);
     }

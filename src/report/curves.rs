@@ -33,23 +33,41 @@ pub fn is_prediction(frame: &Frame) -> bool {
 struct Method {
     name: String,
     scores: Scores,
-    /// Each probability and outcome, in order.
-    outcomes: Points,
+    /// In order of probability.
+    outcomes: Vec<Outcome>,
+}
+
+struct Outcome {
+    probability: f64,
+    /// 0 or 1.
+    label: f64,
+    weight: f64,
+}
+
+fn weighted_mean(outcomes: &[Outcome], term: impl Fn(&Outcome) -> f64) -> f64 {
+    let total: f64 = outcomes.iter().map(|outcome| outcome.weight).sum();
+    outcomes.iter().map(|outcome| outcome.weight * term(outcome)).sum::<f64>() / total
 }
 
 pub fn draw(frame: &Frame) -> Result<(Vec<Figure>, String)> {
     let (labels, probabilities) =
         (frame.numbers(outcome_column(frame).unwrap_or("label"))?, frame.numbers("probability")?);
     let scores = if frame.has_numbers("score") { frame.numbers("score")? } else { probabilities.clone() };
+    let weights = frame.has_numbers("sample_weight").then(|| frame.numbers("sample_weight")).transpose()?;
     let is_binary = labels.iter().all(|label| label.is_nan() || [1.0, 0.0, -1.0].contains(label));
     let (mut groups, has_repeats) = by_method(frame)?;
     groups.sort_by(|a, b| (a.0.len(), &a.0).cmp(&(b.0.len(), &b.0)));
     let (mut methods, mut judged, mut cases) = (Vec::new(), 0, 0);
     for (name, mut rows) in groups.into_iter().filter(|_| is_binary) {
         rows.retain(|&row| !labels[row].is_nan() && !scores[row].is_nan());
-        let mut outcomes: Points = rows.iter().map(|&row| (probabilities[row], labels[row].max(0.0))).collect();
-        outcomes.retain(|(probability, _)| (0.0..=1.0).contains(probability));
-        outcomes.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let outcome = |&row: &usize| Outcome {
+            probability: probabilities[row],
+            label: labels[row].max(0.0),
+            weight: weights.as_ref().map_or(1.0, |weights| weights[row]),
+        };
+        let mut outcomes: Vec<_> = rows.iter().map(outcome).collect();
+        outcomes.retain(|outcome| (0.0..=1.0).contains(&outcome.probability) && outcome.weight > 0.0);
+        outcomes.sort_by(|a, b| a.probability.total_cmp(&b.probability));
         let scores = Scores::new(rows.iter().map(|&row| (labels[row] == 1.0, scores[row])));
         if scores.roc_auc().is_some() {
             (judged, cases) = (judged + rows.len(), cases + rows.iter().filter(|&&row| labels[row] == 1.0).count());
@@ -67,6 +85,9 @@ pub fn draw(frame: &Frame) -> Result<(Vec<Figure>, String)> {
     }
     if frame.groups(&[("fold", "")])?.len() > 1 {
         legend += " Folds are pooled, so a figure here can differ a little from its mean over folds.";
+    }
+    if weights.is_some() {
+        legend += " Calibration and the Brier score use `sample_weight`, and the other curves do not.";
     }
     if has_repeats {
         legend += " A curve has several predictions for one sample. If they are from different models, name those in a column `method`.";
@@ -127,19 +148,19 @@ fn precision_recall(methods: &[Method], base_rate: f64) -> Figure {
 
 /// Ten bins of about equal size, or fewer with at least ten predictions each. Equal probabilities share a bin.
 fn calibration(methods: &[Method]) -> Option<Figure> {
-    let bins = |outcomes: &Points| {
-        let (size, mut rest, mut means) = ((outcomes.len() / 10).max(10), &outcomes[..], Points::new());
+    let bins = |outcomes: &[Outcome]| {
+        let (size, mut rest, mut means) = ((outcomes.len() / 10).max(10), outcomes, Points::new());
         while !rest.is_empty() {
-            let end = rest.partition_point(|own| own.0 <= rest[size.min(rest.len()) - 1].0);
+            let end = rest.partition_point(|outcome| outcome.probability <= rest[size.min(rest.len()) - 1].probability);
             let (bin, later) = rest.split_at(if rest.len() - end < size { rest.len() } else { end });
-            let sums = bin.iter().fold((0.0, 0.0), |sums, own| (sums.0 + own.0, sums.1 + own.1));
-            means.push((sums.0 / bin.len() as f64, sums.1 / bin.len() as f64));
+            means
+                .push((weighted_mean(bin, |outcome| outcome.probability), weighted_mean(bin, |outcome| outcome.label)));
             rest = later;
         }
         means
     };
     let brier =
-        |own: &Method| own.outcomes.iter().map(|(p, y)| (p - y).powi(2)).sum::<f64>() / own.outcomes.len() as f64;
+        |method: &Method| weighted_mean(&method.outcomes, |outcome| (outcome.probability - outcome.label).powi(2));
     let lines: Vec<_> =
         methods.iter().map(|own| (named(own, "Brier", Some(brier(own))), bins(&own.outcomes))).collect();
     let highest = lines.iter().flat_map(|(_, points)| points).map(|point| point.0.max(point.1)).reduce(f64::max)?;

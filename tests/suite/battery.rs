@@ -211,7 +211,8 @@ fn no_ids_and_honest_info(kind: &Kind) {
     assert_eq!(db.text("SELECT key FROM model JOIN labels ON patient_id IN (key, text)"), "");
     let info =
         db.text("SELECT * FROM model_info(model) WHERE key IN ('kind', 'converged', 'patients', 'format_version')");
-    assert_eq!(info, format!("converged true | format_version 1 | kind {} | patients 120", kind.name));
+    let version = if ["risk", "classifier"].contains(&kind.name) { 2 } else { 1 };
+    assert_eq!(info, format!("converged true | format_version {version} | kind {} | patients 120", kind.name));
     let fit = "SELECT count(*) FROM model_info(model) WHERE key IN ('iterations', 'relative_error', 'log_likelihood', 'divergence', 'min_support')";
     assert_eq!(db.text(fit), "2");
 }

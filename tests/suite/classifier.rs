@@ -85,7 +85,7 @@ fn the_population_is_the_labels_and_nothing_else_shapes_the_model() {
     let intercept = db.text("SELECT weight FROM classifier_weights(m) WHERE feature = '(intercept)'");
     let scored = db.text("SELECT patient_id, ward, n_features, score FROM classifier_predict(f, m, p)");
     assert_eq!(scored, format!("5000 b 0 {intercept} | 5001 a 0 {intercept}"));
-    db.told("scored by the intercept alone: 2 of 2");
+    db.told("which all get one score: 2 of 2");
 }
 
 #[test]
