@@ -84,6 +84,12 @@ pub trait FromValue: Sized {
     fn from_value(value: Value) -> Option<Self>;
 }
 
+impl FromValue for Value {
+    fn from_value(value: Value) -> Option<Self> {
+        Some(value)
+    }
+}
+
 macro_rules! getter {
     ($getter:ident, $variant:ident, $type:ty) => {
         impl FromValue for $type {
@@ -120,6 +126,11 @@ impl Arguments {
 
     pub fn has(&self, name: &str) -> bool {
         self.values.iter().any(|(own, _)| *own == name) || self.optional_schema(name).is_some()
+    }
+
+    /// Whether the call has a constant for `name`, and does not leave it to its default.
+    pub fn is_given(&self, name: &str) -> bool {
+        self.given.iter().any(|(given, value)| *given == name && !value.is_null())
     }
 
     pub fn literals(&self, name: &str) -> impl Iterator<Item = &ScalarValue> {

@@ -1,35 +1,69 @@
 //! The hierarchy relation: `code, parent`.
 
-use foldhash::HashMap;
+use std::collections::BTreeMap;
 
 use super::columns::{CODE, complete_rows, read_texts};
 use super::events::CODE_COLUMN;
+use super::model::Model;
 use super::vocabulary::Vocabulary;
 use crate::engine::{Column, Job, Kind, Others, Parameter, Result, Shape, fail};
 
 const SHAPE: Shape = Shape { columns: &[CODE_COLUMN, Column::required("parent", &CODE)], others: Others::Ignored };
 pub const HIERARCHY: Parameter = Parameter::optional("hierarchy", Kind::Relation(&SHAPE));
 
-/// For each of `codes`, the number of its parent. A code without one is its own.
-pub fn parents(job: &Job, codes: &Vocabulary) -> Result<Option<Vec<u32>>> {
-    let Some(input) = job.optional_input("hierarchy") else { return Ok(None) };
-    let (rows, skipped) = complete_rows(input.collect()?, &["code", "parent"])?;
-    job.report_skipped("hierarchy", skipped, &["code", "parent"]);
-    let (children, parents) = (read_texts(&rows["code"])?, read_texts(&rows["parent"])?);
-    let mut parent_of = HashMap::default();
-    for (code, parent) in children.iter().flatten().zip(parents.iter().flatten()) {
-        if let Some(other) = parent_of.insert(code, parent).filter(|&other| other != parent) {
-            fail!("`hierarchy` gives '{code}' two parents, '{other}' and '{parent}'; keep one level");
+/// Each code's parent. A code without one is its own.
+#[derive(Default)]
+pub struct Hierarchy(BTreeMap<String, String>);
+
+/// Some codes' parents.
+pub struct Parents {
+    pub names: Vocabulary,
+    /// For each code, its parent's number.
+    pub of_code: Vec<u32>,
+}
+
+impl Hierarchy {
+    /// The call's `hierarchy`, if it has one. That must know some of `codes`.
+    pub fn read(job: &Job, codes: &Vocabulary) -> Result<Option<Self>> {
+        let Some(input) = job.optional_input("hierarchy") else { return Ok(None) };
+        let (rows, skipped) = complete_rows(input.collect()?, &["code", "parent"])?;
+        job.report_skipped("hierarchy", skipped, &["code", "parent"]);
+        let (children, parents) = (read_texts(&rows["code"])?, read_texts(&rows["parent"])?);
+        let mut parent_of = BTreeMap::new();
+        for (code, parent) in children.iter().flatten().zip(parents.iter().flatten()) {
+            if let Some(other) = parent_of.insert(code.to_owned(), parent.to_owned()).filter(|other| other != parent) {
+                fail!("`hierarchy` gives '{code}' two parents, '{other}' and '{parent}'; keep one level");
+            }
         }
+        match codes.names().filter(|&code| !parent_of.contains_key(code)).count() {
+            0 => {}
+            all if all == codes.len() => {
+                fail!("`hierarchy` has none of the input's codes, such as '{}'", codes.name(0))
+            }
+            some => job.notify(&format!("codes that `hierarchy` gives no parent: {some} of {}", codes.len())),
+        }
+        Ok(Some(Self(parent_of)))
     }
-    match codes.names().filter(|code| !parent_of.contains_key(code)).count() {
-        0 => {}
-        all if all == codes.len() => fail!("`hierarchy` has none of the input's codes, such as '{}'", codes.name(0)),
-        some => job.notify(&format!("codes that `hierarchy` gives no parent: {some} of {}", codes.len())),
+
+    pub fn parents(&self, codes: &Vocabulary) -> Parents {
+        let parents: Vec<_> = codes.names().map(|code| self.0.get(code).map_or(code, String::as_str)).collect();
+        let mut sorted = parents.clone();
+        sorted.sort_unstable();
+        sorted.dedup();
+        let of_code = parents.iter().map(|parent| sorted.partition_point(|other| other < parent) as u32).collect();
+        Parents { names: Vocabulary::new(sorted), of_code }
     }
-    let own: Vec<_> = codes.names().map(|code| parent_of.get(code).copied().unwrap_or(code)).collect();
-    let mut sorted = own.clone();
-    sorted.sort_unstable();
-    sorted.dedup();
-    Ok(Some(own.iter().map(|parent| sorted.partition_point(|other| other < parent) as u32).collect()))
+
+    /// Stores the pairs that bear on a model of the `known` parents. A code that training never saw may have one of those.
+    pub fn write(&self, model: &mut Model, known: &Vocabulary) {
+        let known = known.index();
+        let pairs =
+            self.0.iter().filter(|(code, parent)| [code, parent].iter().any(|name| known.contains_key(name.as_str())));
+        pairs.for_each(|(code, parent)| model.add("parent", code, parent, []));
+    }
+
+    pub fn of_model(model: &Model) -> Result<Option<Self>> {
+        let pairs = model.part("parent", 0)?;
+        Ok((!pairs.is_empty()).then(|| Self(pairs.iter().map(|row| (row.key.clone(), row.text.clone())).collect())))
+    }
 }

@@ -169,7 +169,7 @@ fn a_missing_covariate_is_its_mean_and_a_population_with_no_events_is_refused() 
         "SELECT * REPLACE (CASE WHEN patient_id = 5 AND feature = 'kg' THEN {mean} ELSE weight END AS weight) FROM age"
     ));
     assert!((score("SELECT * FROM age WHERE patient_id <> 5 OR feature <> 'kg'") - filled).abs() < 1e-9);
-    db.told("such as 'kg', and get its training mean: 2 of 2");
+    db.told("such as 'kg', and are scored as missing it: 2 of 2");
     let strangers = "(SELECT patient_id + 1000 AS patient_id, time, code FROM events)";
     db.fails(
         &format!("SELECT * FROM risk_predict({strangers}, m, cohort, age)"),

@@ -6,7 +6,7 @@ use arrow::array::{AsArray, Int64Array, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Int64Type};
 use phenosql_kernels::folds::{self, pick};
-use phenosql_kernels::risk::{self, Tuner};
+use phenosql_kernels::risk::{self, Settings, Tuner};
 use phenosql_kernels::{Control, Error, Extent};
 use rayon::prelude::*;
 
@@ -16,7 +16,7 @@ use super::plan::{self, LABELS_PARAMETER, METHOD, OPTIONS, Plan};
 use crate::engine::{Arguments, Basis, Function, Job, Parameter, Result, fail};
 use crate::functions::assign_folds::FOLDS;
 use crate::functions::classifier::{score_column, score_fields};
-use crate::relations::columns::{convert, field, flags, show, text_field, texts};
+use crate::relations::columns::{convert, field, flags, number_field, show, text_field, texts};
 use crate::relations::events::EVENTS_PARAMETER;
 use crate::relations::samples::key_fields;
 
@@ -29,11 +29,13 @@ pub static CROSS_VALIDATE: Function =
 fn plan(arguments: &Arguments) -> Result<Vec<Field>> {
     Plan::new(arguments)?;
     let own = vec![text_field("method"), field("fold", DataType::Int64), field("label", DataType::Boolean)];
-    Ok([key_fields(arguments.schema("labels")), own, score_fields(), vec![text_field("params")]].concat())
+    let weight = arguments.column_type("labels", "sample_weight").map(|_| number_field("sample_weight"));
+    let last = [text_field("params")].into_iter().chain(weight).collect();
+    Ok([key_fields(arguments.schema("labels")), own, score_fields(), last].concat())
 }
 
 /// Each sample's fold. One with none always trains.
-fn assign(job: &Job, Labelled { input, labels }: &Labelled) -> Result<Vec<Option<i64>>> {
+fn assign(job: &Job, Labelled { input, labels, .. }: &Labelled) -> Result<Vec<Option<i64>>> {
     let patients = &input.cohort.records.patients;
     let Some(given) = input.rows.column_by_name("fold") else {
         let (count, everyone) = (job.arguments.count("folds"), input.cohort.records.patient_count());
@@ -62,7 +64,14 @@ struct Tested {
     doubts: Doubts,
 }
 
-fn test_fold(job: &Job, plan: &Plan, all: &Labelled, train: &[usize], test: &[usize]) -> Result<Vec<Tested>, Error> {
+/// `settings` are those of the methods that see the samples as `all` has them.
+fn test_fold(
+    job: &Job,
+    plan: &Plan,
+    settings: &[Settings],
+    all: &Labelled,
+    [train, test]: [&[usize]; 2],
+) -> Result<Vec<Tested>, Error> {
     let (training, held_out, labels) =
         (all.input.cohort.select(train), all.input.cohort.select(test), pick(&all.labels, train));
     let mut tuner = Tuner::new(&plan.grid, &training, &labels);
@@ -79,12 +88,15 @@ fn test_fold(job: &Job, plan: &Plan, all: &Labelled, train: &[usize], test: &[us
             doubts: Doubts::of(&fit, &settings),
         })
     };
-    plan.settings.iter().map(test).collect()
+    settings.iter().map(test).collect()
 }
 
 fn run(job: &Job) -> Result<()> {
     let plan = Plan::new(&job.arguments)?;
+    plan.report_unused_options(job);
     let all = Labelled::read(job, plan.cut)?;
+    let rolled_up = plan.settings.iter().find_map(|settings| all.rolled_up_for(settings.method));
+    let rolled_up_for = |settings: &Settings| rolled_up.as_ref().filter(|_| !settings.method.has_signatures());
     phenosql_kernels::classifier::require_both_classes(all.labels.iter().copied())?;
     let assigned = assign(job, &all)?;
     let mut folds: Vec<_> = assigned.iter().copied().flatten().collect();
@@ -97,13 +109,16 @@ fn run(job: &Job) -> Result<()> {
         let results = wave.par_iter().map(|&fold| {
             let (train, test): (Vec<_>, Vec<_>) =
                 (0..assigned.len()).partition(|&sample| assigned[sample] != Some(fold));
-            match test_fold(job, &plan, &all, &train, &test) {
+            let alike = plan.settings.chunk_by(|a, b| rolled_up_for(a).is_some() == rolled_up_for(b).is_some());
+            let tested = alike
+                .map(|alike| test_fold(job, &plan, alike, rolled_up_for(&alike[0]).unwrap_or(&all), [&train, &test]));
+            match tested.collect::<Result<Vec<_>, Error>>() {
                 Err(Error::Invalid(cause)) => fail!("with fold {fold} held out, {cause}"),
                 tested => Ok((fold, test, tested?)),
             }
         });
         for (fold, test, methods) in results.collect::<Result<Vec<_>>>()? {
-            for Tested { method, params, scores, doubts: own } in methods {
+            for Tested { method, params, scores, doubts: own } in methods.into_iter().flatten() {
                 doubts = doubts.or(own);
                 job.emit(test.len(), |name, rows| {
                     let samples = test[rows.clone()].iter().copied();

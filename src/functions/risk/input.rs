@@ -1,24 +1,25 @@
 //! Reads events, samples and covariates into a cohort, and cuts each sample's window.
 
-use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::datatypes::DataType;
-use phenosql_kernels::Control;
 use phenosql_kernels::classifier::Feature;
 use phenosql_kernels::graph::Event;
-use phenosql_kernels::risk::Cohort;
+use phenosql_kernels::risk::{Cohort, Method};
+use phenosql_kernels::{Control, Rows};
 
 use crate::engine::{Arguments, Job, Result, fail};
-use crate::relations::clock::Clock;
+use crate::relations::clock::{Clock, start_of_day};
 use crate::relations::coverage::require_some_match;
 use crate::relations::gather::{Gathered, Holding, Parts};
+use crate::relations::hierarchy::{Hierarchy, Parents};
 use crate::relations::labels::Population;
 use crate::relations::samples::SampleKey;
 use crate::relations::vocabulary::Vocabulary;
-use crate::relations::window::{self, Window};
-use crate::relations::{events, features, hierarchy, records};
+use crate::relations::window::{self, Bounds, Window};
+use crate::relations::{events, features, records};
 
 /// How a model's histories were cut.
 #[derive(Clone, Copy, PartialEq)]
@@ -85,7 +86,7 @@ impl<'a> Cutter<'a> {
         };
         let covariates = job.optional_input("covariates").map(|input| {
             let key = SampleKey::joining(arguments, samples, "covariates")?;
-            features::read(input, &key).map(|given| (key, given))
+            features::read_covariates(input, &key).map(|given| (key, given))
         });
         let (key, time_type) = (events_key(arguments, samples)?, window::time_type(arguments, samples)?);
         Ok(Self { job, key, time_type, window, cut, covariates: covariates.transpose()? })
@@ -106,15 +107,20 @@ impl<'a> Cutter<'a> {
         let owners = self.key.find(rows, &part.samples)?;
         let history = |sample: usize| -> &[Event] {
             let events = owners[sample].map_or(&[][..], |owner| &part.rows[owner as usize]);
-            let Some(times) = bounds.as_ref().map(|bounds| &bounds[sample]) else { return events };
+            let Some(times) = bounds.as_ref().map(|bounds| &bounds[sample].times) else { return events };
             let from_start = &events[events.partition_point(|event| event.time < *times.start())..];
             &from_start[..from_start.partition_point(|event| event.time <= *times.end())]
         };
         let histories: Vec<_> = (0..owners.len()).map(history).collect();
         // The cohort, and the copies that a fit selects, renumbers and builds graphs from.
         self.job.reserve(4 * histories.iter().map(|&own| size_of_val(own)).sum::<usize>())?;
-        gaps.samples += histories.len();
-        gaps.without_events += histories.iter().filter(|own| own.is_empty()).count();
+        let mut events = Rows::with_capacity(histories.len(), histories.iter().map(|history| history.len()).sum());
+        for (sample, history) in histories.iter().enumerate() {
+            let unfinished_day = bounds.as_ref().and_then(|bounds| bounds[sample].unfinished_day);
+            events.push_row(history.iter().copied().filter(|event| Some(event.time) != unfinished_day));
+        }
+        gaps.samples += events.len();
+        gaps.without_events += events.iter().filter(|history| history.is_empty()).count();
 
         let covariates = match &self.covariates {
             None => histories.iter().map(|_| []).collect(),
@@ -124,16 +130,23 @@ impl<'a> Cutter<'a> {
                 found.iter().map(|own| own.map_or(&[][..], |own| &given.rows[own as usize]).iter().copied()).collect()
             }
         };
-        let events = histories.iter().map(|own| own.iter().copied()).collect();
         let patients = SampleKey::of(&rows.schema())?.group(rows)?.0.patients;
-        // An open window ends one tick after its last time, whatever the size of a tick.
-        let end = |own: &RangeInclusive<i64>| own.end().saturating_add(i64::from(!self.window.inclusive));
+        let clock = Clock::of_checked(&self.time_type);
+        let zone = window::zone_of_events(&self.job.arguments)?;
+        let end = |(bounds, history): (&Bounds, &[Event])| match bounds.unfinished_day {
+            // A record of dates alone is known only up to the last whole day.
+            Some(day) if history.iter().all(|event| start_of_day(zone, clock, event.time) == event.time) => day,
+            // An open window ends one tick after its last time, whatever the size of a tick.
+            _ => bounds.times.end().saturating_add(i64::from(!self.window.inclusive)),
+        };
+        let ends = bounds.filter(|_| self.cut != Cut::None).map(|all| all.iter().zip(events.iter()).map(end).collect());
         Ok(Cohort {
-            records: records::new(events, patients, part.codes.len(), Clock::of_checked(&self.time_type)),
-            ends: bounds.filter(|_| self.cut != Cut::None).map(|all| all.iter().map(end).collect()),
+            records: records::new(events, patients, part.codes.len(), clock),
+            ends,
             covariates,
             covariate_count: self.covariate_names().len(),
             parents: None,
+            weights: None,
         })
     }
 }
@@ -145,12 +158,9 @@ impl Gaps {
             require_some_match(job, "events", without_events, samples)?;
             job.notify(&format!("samples with no event in their window: {without_events} of {samples}"));
         }
-        match without_covariates {
-            0 => {}
-            all if all == samples => {
-                fail!("no sample is in `covariates`; check that patient_id, and any index_time, match")
-            }
-            some => job.notify(&format!("samples with no covariates: {some} of {samples}")),
+        if without_covariates > 0 {
+            require_some_match(job, "covariates", without_covariates, samples)?;
+            job.notify(&format!("samples with no covariates: {without_covariates} of {samples}"));
         }
         Ok(())
     }
@@ -160,6 +170,7 @@ impl Gaps {
 pub struct Labelled {
     pub input: Input,
     pub labels: Vec<bool>,
+    pub hierarchy: Option<Arc<Hierarchy>>,
 }
 
 impl Labelled {
@@ -170,7 +181,15 @@ impl Labelled {
         let rows = take_record_batch(&population.one_row_each(job)?, &rows)?;
         let (cutter, mut gaps) = (Cutter::new(job, "labels", cut)?, Gaps::default());
         let all = cutter.read_events(Holding::Whole)?.whole();
-        let cohort = Cohort { parents: hierarchy::parents(job, &all.codes)?, ..cutter.cohort(&all, &rows, &mut gaps)? };
+        let hierarchy = Hierarchy::read(job, &all.codes)?.map(Arc::new);
+        let cohort = Cohort {
+            parents: hierarchy.as_ref().map(|hierarchy| hierarchy.parents(&all.codes).of_code),
+            weights: population.weights_to_fit(&labelled)?,
+            ..cutter.cohort(&all, &rows, &mut gaps)?
+        };
+        if gaps.without_covariates == gaps.samples {
+            fail!("no sample is in `covariates`; check that patient_id, and any index_time, match");
+        }
         job.release(size_of_val(all.rows.items()));
         gaps.report(job)?;
         if all.codes.len() == 0 {
@@ -178,6 +197,17 @@ impl Labelled {
         }
         let (covariates, clock) = (cutter.covariate_names(), Clock::of_checked(&cutter.time_type));
         let input = Input { rows, cohort, codes: all.codes, covariates, clock };
-        Ok(Self { input, labels: labelled.into_iter().map(|(_, label)| label).collect() })
+        Ok(Self { input, labels: labelled.into_iter().map(|(_, label)| label).collect(), hierarchy })
+    }
+
+    /// These samples with each code's parent in its place, if that is what `method` makes of a hierarchy. A method
+    /// with signatures only starts from the parents.
+    pub fn rolled_up_for(&self, method: Method) -> Option<Self> {
+        let hierarchy = self.hierarchy.as_ref().filter(|_| !method.has_signatures())?;
+        let Input { rows, cohort, codes, covariates, clock } = &self.input;
+        let Parents { names, of_code } = hierarchy.parents(codes);
+        let cohort = cohort.clone().rolled_up(&of_code, names.len());
+        let input = Input { rows: rows.clone(), cohort, codes: names, covariates: covariates.clone(), clock: *clock };
+        Some(Self { input, labels: self.labels.clone(), hierarchy: Some(Arc::clone(hierarchy)) })
     }
 }

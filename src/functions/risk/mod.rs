@@ -1,5 +1,6 @@
 //! `risk_fit`, `risk_predict`, `risk_explain` and `cross_validate`.
 
+mod activity;
 mod cross_validate;
 mod input;
 mod model;
@@ -31,7 +32,9 @@ pub static FIT: Function = Function {
 
 fn run(job: &Job) -> Result<()> {
     let plan = Plan::new(&job.arguments)?;
+    plan.report_unused_options(job);
     let training = Labelled::read(job, plan.cut)?;
+    let training = training.rolled_up_for(plan.settings[0].method).unwrap_or(training);
     let (cohort, labels) = (&training.input.cohort, &training.labels);
     let settings = Tuner::new(&plan.grid, cohort, labels).tune(plan.settings[0], job)?;
     let fit = risk::fit(cohort, labels, &settings, job)?;

@@ -3,20 +3,24 @@
 //! | part | key | numbers |
 //! |---|---|---|
 //! | `covariate` | its name | the share of training samples that had it |
-//! | `usual` | a covariate that all had | its mean |
+//! | `usual` | a covariate that is a measurement | its mean |
+//! | `parent` | a code, with its parent as the text | |
+//! | `activity` | `events` or `staleness` | a bound, and the share of training samples that met it |
 //! | `score` | | the classifier's [terms](crate::relations::scorer) |
 //! | `fades`, `finer_graphs` | | the guided method's time scales |
 
+use phenosql_kernels::activity::Activity;
 use phenosql_kernels::classifier::{Feature, Loss};
 use phenosql_kernels::graph::Ties;
 use phenosql_kernels::records::Scale;
 use phenosql_kernels::risk::{self, Method, Representation, Settings, Views};
 
 use super::input::{Cut, Labelled};
-use super::plan;
+use super::{activity, plan};
 use crate::engine::{Job, Result};
-use crate::functions::temporal_graph::ties;
+use crate::functions::temporal_graph::{ties, ties_name};
 use crate::functions::{motif, pattern, signature};
+use crate::relations::hierarchy::Hierarchy;
 use crate::relations::model::{Model, Row, damaged};
 use crate::relations::scorer::{self, Names};
 use crate::relations::vocabulary::Vocabulary;
@@ -34,10 +38,13 @@ pub struct RiskModel {
     pub feature_names: Vocabulary,
     pub coverage: f64,
     pub time: String,
+    /// With it, `codes` are parents.
+    pub hierarchy: Option<Hierarchy>,
+    pub activity: Option<Activity>,
 }
 
 pub fn table(cut: Cut, settings: &Settings, training: &Labelled, fit: &risk::Fit) -> Model {
-    let (Labelled { input, labels }, mut table) = (training, Model::new(KIND));
+    let (Labelled { input, labels, hierarchy }, mut table) = (training, Model::new(KIND));
     let (codes, covariates) = (&input.codes.subset(&fit.known_codes), &input.covariates.subset(&fit.known_covariates));
     table.describe(&[
         ("method", &settings.method.name()),
@@ -60,18 +67,23 @@ pub fn table(cut: Cut, settings: &Settings, training: &Labelled, fit: &risk::Fit
         ("coverage", &input.cohort.records.coverage(&fit.known_codes)),
         ("iterations", &fit.iterations),
         ("converged", &fit.converged),
-        ("log_likelihood", &fit.log_likelihood),
+        ("log_likelihood", &fit.log_likelihood(&input.cohort, labels)),
+        ("weighted", &input.cohort.weights.is_some()),
     ]);
     plan::describe(settings, fit).iter().for_each(|(name, value)| table.describe(&[(name, value)]));
     if settings.method.uses_graphs() {
-        table.describe(&[("ties", &format!("{:?}", settings.scale.ties).to_lowercase())]);
+        table.describe(&[("ties", &ties_name(settings.scale.ties))]);
     }
     write_cut(&mut table, cut);
     table.add_codes(codes);
+    activity::write(&mut table, &input.cohort);
+    if let Some(hierarchy) = hierarchy.as_ref().filter(|_| !settings.method.has_signatures()) {
+        hierarchy.write(&mut table, codes);
+    }
     for (name, uses) in covariates.names().zip(input.cohort.covariate_uses().into_iter().filter(|&uses| uses > 0)) {
         table.add("covariate", name, "", [uses as f64 / (labels.len() + 1) as f64]);
     }
-    fit.model.usual_covariates.iter().for_each(|own| table.add("usual", covariates.name(own.column), "", [own.value]));
+    fit.model.imputation_means.iter().for_each(|own| table.add("usual", covariates.name(own.column), "", [own.value]));
     let names = Names { codes, covariates };
     scorer::write(&mut table, "score", &fit.model.scorer, names);
     match &fit.model.representation {
@@ -128,7 +140,7 @@ impl RiskModel {
         let (representation, feature_names) = read_representation(job, &table, method, names)?;
         let index = covariates.index();
         let usual = |row: &Row| Some(Feature { column: *index.get(row.key.as_str())?, value: row.numbers[0] });
-        let usual_covariates =
+        let imputation_means =
             table.part("usual", 1)?.iter().map(usual).collect::<Option<_>>().ok_or_else(|| damaged("usual"))?;
         let scale = if method.uses_graphs() {
             Scale { r: table.info("r")?, delta: table.info("delta")?, ties: ties(&table.info::<String>("ties")?) }
@@ -140,12 +152,14 @@ impl RiskModel {
                 scale,
                 representation,
                 scorer: scorer::read(&table, "score", names)?,
-                usual_covariates,
+                imputation_means,
             },
             cut: read_cut(&table)?,
             prevalence: rows.iter().map(|row| row.numbers[0]).collect(),
             coverage: table.info("coverage")?,
             time: table.info("time")?,
+            hierarchy: Hierarchy::of_model(&table)?,
+            activity: activity::read(&table)?,
             codes,
             covariates: covariates.clone(),
             feature_names,

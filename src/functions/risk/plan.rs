@@ -4,19 +4,19 @@ use phenosql_kernels::records::Scale;
 use phenosql_kernels::risk::{Fit, Grid, Method, Settings};
 
 use super::input::{self, Cut};
-use crate::engine::{Arguments, Column, Duration, Kind, Others, Parameter, Result, Shape, Value, fail};
+use crate::engine::{Arguments, Column, Duration, Job, Kind, Others, Parameter, Result, Shape, Value, fail};
 use crate::functions::signature::fit::{self as signature, STRENGTH};
 use crate::functions::temporal_graph::{TIES, ties};
 use crate::functions::{classifier, motif, pattern};
 use crate::relations::clock::Clock;
-use crate::relations::columns::{INDEX_TIME, LABEL, PATIENT_ID, WHOLE};
+use crate::relations::columns::{INDEX_TIME_OF_LABELS, LABEL, PATIENT_ID, SAMPLE_WEIGHT, WHOLE};
 use crate::relations::events;
 use crate::relations::features::FEATURES;
 use crate::relations::model::K;
 use crate::relations::window::{GAP, INCLUSIVE, Window};
 
 const LABELS: Shape = Shape {
-    columns: &[PATIENT_ID, INDEX_TIME.optional(), LABEL, Column::required("fold", &WHOLE).optional()],
+    columns: &[PATIENT_ID, INDEX_TIME_OF_LABELS, LABEL, SAMPLE_WEIGHT, Column::required("fold", &WHOLE).optional()],
     others: Others::Ignored,
 };
 pub const LABELS_PARAMETER: Parameter = Parameter::required("labels", Kind::Relation(&LABELS));
@@ -84,6 +84,32 @@ impl Plan {
         };
         let settings = methods.into_iter().map(|method| Settings { method, ..settings }).collect();
         Ok(Self { cut: cut(arguments, clock)?, settings, grid })
+    }
+
+    pub fn report_unused_options(&self, job: &Job) {
+        let arguments = &job.arguments;
+        let is_used = |name| self.settings.iter().any(|settings| uses(settings.method, name, arguments));
+        let unused =
+            OPTIONS.iter().map(|option| option.name).filter(|&name| arguments.is_given(name) && !is_used(name));
+        if let names @ [_, ..] = &unused.collect::<Vec<_>>()[..] {
+            let methods: Vec<_> = self.settings.iter().map(|settings| settings.method.name()).collect();
+            job.notify(&format!("ignored `{}`, which '{}' does not use", names.join("`, `"), methods.join("' or '")));
+        }
+    }
+}
+
+fn uses(method: Method, option: &str, arguments: &Arguments) -> bool {
+    let is_tuned = |name| arguments.all::<Value>(name).len() > 1 && uses(method, name, arguments);
+    match option {
+        "r" | "ties" | "min_patients" | "max_edges" => method.uses_graphs(),
+        "delta" => method.uses_graphs() || (method == Method::Motifs && !arguments.has("bin")),
+        "k" | "sparsity" | "max_iter" | "tol" => method.uses_k(),
+        "lambda" => method.uses_lambda(),
+        "min_support" | "max_length" | "max_gap" | "max_patterns" => method == Method::Patterns,
+        "width" | "bin" => method == Method::Motifs,
+        "loss" => method != Method::Guided || arguments.choice("loss") == "logistic",
+        "inner_folds" | "tune_samples" => ["r", "k", "lambda"].into_iter().any(is_tuned),
+        _ => true,
     }
 }
 

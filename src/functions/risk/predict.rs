@@ -7,9 +7,10 @@ use arrow::compute::take;
 use arrow::datatypes::Schema;
 use phenosql_kernels::graph::Event;
 use phenosql_kernels::in_waves;
-use phenosql_kernels::risk::Explainer;
+use phenosql_kernels::risk::{Cohort, Explainer};
 use phenosql_kernels::terms::{Described, Term};
 
+use super::activity::BatchActivity;
 use super::input::{self, Cut, Cutter, Gaps};
 use super::model::RiskModel;
 use super::plan::COVARIATES;
@@ -20,9 +21,11 @@ use crate::relations::columns::{integers, number_field, numbers, optional_number
 use crate::relations::coverage::{Known, MIN_COVERAGE, Usage, require_usual_features};
 use crate::relations::events::EVENTS_PARAMETER;
 use crate::relations::gather::{Gathered, Holding, Parts};
+use crate::relations::hierarchy::Parents;
 use crate::relations::labels::Population;
 use crate::relations::model::MODEL;
 use crate::relations::samples::{SampleKey, key_fields};
+use crate::relations::vocabulary::Vocabulary;
 
 const PARAMETERS: &[Parameter] = &[EVENTS_PARAMETER, MODEL, PATIENTS_PARAMETER, COVARIATES, MIN_COVERAGE];
 
@@ -102,25 +105,58 @@ impl Remaining {
     }
 }
 
+/// The input's codes, or their parents if the model counts those.
+struct Coding {
+    names: Vocabulary,
+    parents: Option<Vec<u32>>,
+}
+
+impl Coding {
+    fn new(model: &RiskModel, codes: &Vocabulary) -> Self {
+        match model.hierarchy.as_ref().map(|hierarchy| hierarchy.parents(codes)) {
+            Some(Parents { names, of_code }) => Self { names, parents: Some(of_code) },
+            None => Self { names: codes.clone(), parents: None },
+        }
+    }
+
+    fn apply(&self, cohort: Cohort) -> Cohort {
+        match &self.parents {
+            Some(parents) => cohort.rolled_up(parents, self.names.len()),
+            None => cohort,
+        }
+    }
+}
+
 /// A first pass, so that no score goes out before the whole input is known to suit the model.
-fn check(job: &Job, model: &RiskModel, cutter: &Cutter, parts: &Parts<Event>, mut samples: Remaining) -> Result<()> {
+fn check(
+    job: &Job,
+    model: &RiskModel,
+    cutter: &Cutter,
+    coding: &Coding,
+    parts: &Parts<Event>,
+    mut samples: Remaining,
+) -> Result<()> {
     let (names, mut gaps, mut usage) = (cutter.covariate_names(), Gaps::default(), Usage::default());
     let in_input = model.covariates.translate(&names);
     let (mut lacking, mut example) = (0, None);
+    let mut activity = BatchActivity::default();
     parts.look(job, |part| {
-        let cohort = cutter.cohort(part, &samples.take(part, &cutter.key)?, &mut gaps)?;
-        usage.add(&part.codes, cohort.records.code_uses());
+        let cohort = coding.apply(cutter.cohort(part, &samples.take(part, &cutter.key)?, &mut gaps)?);
+        usage.add(&coding.names, cohort.records.code_uses());
+        model.activity.iter().for_each(|training| activity.add(training, &cohort));
         for given in cohort.covariates.iter() {
             let has = |column: u32| {
                 in_input[column as usize].is_some_and(|at| given.binary_search_by_key(&at, |own| own.column).is_ok())
             };
-            let missing = model.fitted.usual_covariates.iter().map(|own| own.column).find(|&column| !has(column));
+            let missing = model.fitted.imputation_means.iter().map(|own| own.column).find(|&column| !has(column));
             (lacking, example) = (lacking + usize::from(missing.is_some()), example.or(missing));
         }
         Ok(())
     })?;
     gaps.report(job)?;
     Known { codes: &model.codes, coverage: model.coverage, noun: "code" }.check(job, &usage.codes, &usage.uses)?;
+    let unit = if Clock::of_checked(&cutter.time_type).is_calendar() { " days" } else { "" };
+    model.activity.iter().try_for_each(|training| activity.check(job, training, unit))?;
     require_usual_features(job, &model.covariates, &model.prevalence, &names, gaps.samples)?;
     if let Some(unknown) = names.translate(&model.covariates).iter().position(Option::is_none) {
         let name = names.name(unknown as u32);
@@ -128,7 +164,7 @@ fn check(job: &Job, model: &RiskModel, cutter: &Cutter, parts: &Parts<Event>, mu
     }
     if let Some(name) = example.map(|column| model.covariates.name(column)) {
         let counts = format!("{lacking} of {}", gaps.samples);
-        job.notify(&format!("samples that lack a covariate, such as '{name}', and get its training mean: {counts}"));
+        job.notify(&format!("samples that lack a covariate, such as '{name}', and are scored as missing it: {counts}"));
     }
     Ok(())
 }
@@ -138,13 +174,14 @@ fn score(job: &Job, model: &RiskModel, output: impl Fn(Scored) -> Result<RecordB
     let (mut samples, cutter) = (Remaining::read(job)?, Cutter::new(job, samples_relation(&job.arguments), model.cut)?);
     Clock::of_checked(&cutter.time_type).require_kind(&model.time)?;
     let parts = cutter.read_events(Holding::Parts)?;
-    check(job, model, &cutter, &parts, samples.clone())?;
+    let coding = Coding::new(model, parts.codes());
+    check(job, model, &cutter, &coding, &parts, samples.clone())?;
     let (codes, covariates) =
-        (parts.codes().translate(&model.codes), cutter.covariate_names().translate(&model.covariates));
+        (coding.names.translate(&model.codes), cutter.covariate_names().translate(&model.covariates));
     let explainer = Explainer::new(&model.fitted, model.codes.len());
     parts.for_each(job, |part| {
         let rows = samples.take(&part, &cutter.key)?;
-        let cohort = cutter.cohort(&part, &rows, &mut Gaps::default())?;
+        let cohort = coding.apply(cutter.cohort(&part, &rows, &mut Gaps::default())?);
         let make = |samples: &Vec<usize>| {
             let given = cohort.select(samples);
             let known = given.translated((&codes, model.codes.len()), (&covariates, model.covariates.len()));
@@ -225,5 +262,6 @@ fn spell(term: Option<Term>, model: &RiskModel) -> String {
         Some(Term::Edge(_, source, target)) => format!("{} > {}", model.codes.name(source), model.codes.name(target)),
         Some(Term::Pattern(own) | Term::Motif(own) | Term::Signature(own)) => model.feature_names.name(own).into(),
         Some(Term::Covariate(own)) => model.covariates.name(own).into(),
+        Some(Term::Missing(covariate)) => format!("{} (missing)", model.covariates.name(covariate)),
     }
 }
