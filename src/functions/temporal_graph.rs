@@ -8,6 +8,7 @@ use arrow::array::{ArrayRef, Float64Array, ListArray, RecordBatch, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, Fields};
 use phenosql_kernels::graph::{Decay, Edges, Event, Fan, Gaps, Graphs, Ties};
+use phenosql_kernels::records::Scale;
 use phenosql_kernels::{Rows, in_waves};
 
 use crate::engine::{Aggregate, Arguments, Basis, Function, Groups, Input, Job, Kind, Parameter, Result, Value, fail};
@@ -52,6 +53,27 @@ pub static TEMPORAL_GRAPH_AGG: Aggregate = Aggregate {
 /// Reads a graph argument. One that comes straight from `temporal_graph` is kept as its events, which are smaller.
 pub fn read_graphs(input: Input, holding: Holding) -> Result<GraphParts> {
     input.take_over(&TEMPORAL_GRAPH, |job| from_events(job, holding))?.map_or_else(|| graph::read(input, holding), Ok)
+}
+
+/// The `r`, `delta` and `ties` of a graph argument, if it comes from `temporal_graph` in the same query with one set of them.
+pub fn scale_of(input: &Input) -> Result<Option<Scale>> {
+    let scale = |arguments: &Arguments| {
+        let clock = events::clock(arguments.schema("events"))?;
+        let length = |name| clock.length(name, arguments.duration(name));
+        Ok(Scale { r: length("r")?, delta: length("delta")?, ties: ties(arguments.choice("ties")) })
+    };
+    let calls = input.calls_behind(&TEMPORAL_GRAPH, "source").unwrap_or_default();
+    let mut scales = calls.into_iter().map(scale).collect::<Result<Vec<_>>>()?;
+    scales.dedup();
+    Ok(scales.pop().filter(|_| scales.is_empty()))
+}
+
+pub fn ties_name(ties: Ties) -> &'static str {
+    match ties {
+        Ties::Split => "split",
+        Ties::Both => "both",
+        Ties::None => "none",
+    }
 }
 
 fn edge_fields() -> Vec<Field> {

@@ -1,8 +1,11 @@
 //! Every function, given what it should never get, answers or says what is wrong. A panic fails the test.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::datatypes::DataType;
 use datafusion::error::DataFusionError;
+use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -134,7 +137,9 @@ fn survives(db: &Db, sql: &str) -> bool {
         Ok(_) => true,
         Err(error) => {
             let is_ours = matches!(error.find_root(), DataFusionError::Internal(_) | DataFusionError::ExecutionJoin(_));
-            assert!(!is_ours && !error.to_string().contains("fault in phenosql"), "{sql}: {error}");
+            let message = error.to_string();
+            let blames_a_sound_file = message.contains("file seems to be damaged") && !sql.contains("/damaged/");
+            assert!(!is_ours && !blames_a_sound_file && !message.contains("fault in phenosql"), "{sql}: {error}");
             false
         }
     }
@@ -231,6 +236,15 @@ fn model_and_csv_files_with_damaged_bytes() {
             }
         }
     }
+}
+
+#[test]
+fn a_panic_in_an_input_is_not_blamed_on_a_sound_file() {
+    let db = prepared();
+    let panics = Arc::new(|_: &[ColumnarValue]| panic!("on purpose"));
+    db.context.register_udf(create_udf("panics", vec![DataType::Utf8], DataType::Utf8, Volatility::Volatile, panics));
+    let events = "(SELECT subject.patient_id, time, panics(code) AS code FROM '{tmp}/meds/data/0.parquet' AS subject)";
+    db.fails(&format!("SELECT * FROM event_counts({events})"), "fault in phenosql; please report it: on purpose");
 }
 
 #[test]

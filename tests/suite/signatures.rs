@@ -42,10 +42,8 @@ fn a_query_between_graph_and_fit_is_not_passed_over() {
         "SELECT patient_id, source, target, weight FROM temporal_graph(w, 30, 90)",
     ] {
         db.run(&format!("CREATE OR REPLACE TABLE stored AS {query}"));
-        assert!(
-            db.text(&format!("SELECT * FROM signature_fit(({query}), 3)"))
-                == db.text("SELECT * FROM signature_fit(stored, 3)")
-        );
+        let edges = |graph: &str| db.text(&format!("SELECT * FROM signature_edges(signature_fit({graph}, 3))"));
+        assert!(edges(&format!("({query})")) == edges("stored"));
     }
 }
 
@@ -131,19 +129,22 @@ fn a_classifier_refuses_the_features_of_another_fit() {
 }
 
 #[test]
-fn labels_shape_signatures_but_never_a_samples_coefficients() {
+fn labels_shape_signatures_and_an_unlabelled_sample_is_embedded_as_it_is_transformed() {
     let db = with_graph(120);
     db.run("CREATE TABLE l AS SELECT patient_id, CASE WHEN patient_id < 100 THEN bool_or(code = 'dx:copd') END AS label FROM e GROUP BY 1");
     let plain = db.text("SELECT * FROM signature_embed(g, 4)");
     for regularizer in ["similarity", "logistic", "hinge", "guided"] {
         let call = |lambda| format!("(g, 4, {lambda}, l, regularizer => '{regularizer}')");
-        let embedded = db.text(&format!("SELECT * FROM signature_embed{}", call(0.1)));
-        assert!(
-            embedded != plain
-                && embedded == db.text(&format!("SELECT * FROM signature_transform(g, signature_fit{})", call(0.1)))
-        );
+        assert!(db.text(&format!("SELECT * FROM signature_transform(g, signature_fit{})", call(0.1))) != plain);
         assert!(db.text(&format!("SELECT * FROM signature_embed{}", call(0.0))) == plain, "{regularizer}");
     }
+    let unlabelled = |from: &str| {
+        db.text(&format!("SELECT patient_id, feature, round(weight, 4) FROM {from} WHERE patient_id >= 100"))
+    };
+    assert!(
+        unlabelled("signature_embed(g, 4, 0.1, l)")
+            == unlabelled("signature_transform(g, signature_fit(g, 4, 0.1, l))")
+    );
     db.run("CREATE TABLE links AS SELECT a.patient_id, b.patient_id AS other_id, 1 AS weight FROM l a JOIN l b USING (label)");
     let error =
         |arguments: &str| info(&db, &format!("signature_fit(g, 4, 1, {arguments}, tol => 1e-7)"), "relative_error");

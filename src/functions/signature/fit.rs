@@ -1,16 +1,16 @@
 //! A fit of signatures: its arguments, its supervision, and what the user is told of it.
 
-use phenosql_kernels::classifier::{Loss, require_both_classes};
-use phenosql_kernels::risk::guide_graphs;
+use phenosql_kernels::classifier::{Loss, MIN_PATIENTS_TO_TUNE, require_both_classes};
+use phenosql_kernels::records::Scale;
+use phenosql_kernels::risk::{GraphGuide, guide_graphs};
 use phenosql_kernels::signature::{self, EdgeLimits, Link, Omega, Options, Problem, Report, Signatures, Supervision};
-use phenosql_kernels::terms::Scorer;
 
 use super::GRAPH_PARAMETER;
 use super::model::{KIND, SignatureModel};
 use crate::engine::{Arguments, Column, Job, Kind, Others, Parameter, Result, Shape, Value, fail, plural};
 use crate::relations::columns::{ID, NUMBER, PATIENT_ID, complete_rows, read_numbers};
 use crate::relations::graph::SampleGraphs;
-use crate::relations::hierarchy::{self, HIERARCHY};
+use crate::relations::hierarchy::{HIERARCHY, Hierarchy};
 use crate::relations::labels::{LABELS, Population};
 use crate::relations::model::{K, Model};
 use crate::relations::samples::SampleKey;
@@ -66,6 +66,27 @@ pub struct Plan {
     pub options: Options,
 }
 
+pub struct Fitted {
+    pub model: SignatureModel,
+    pub report: Report,
+    /// The guide's score for each sample, if there is a guide.
+    guide_scores: Vec<f64>,
+    is_held_out: bool,
+}
+
+impl Fitted {
+    /// Scores from the guide that have not seen their own sample's label, as its final weights have.
+    pub fn held_out_guide_scores(&self) -> Result<Option<&[f64]>> {
+        if !self.guide_scores.is_empty() && !self.is_held_out {
+            fail!(
+                "a class has fewer than {MIN_PATIENTS_TO_TUNE} patients, too few to keep each one's label out of their own \
+                 coefficients; leave out `labels`, or use signature_fit and signature_transform"
+            );
+        }
+        Ok(self.model.signatures.guide.as_ref().map(|_| &self.guide_scores[..]))
+    }
+}
+
 impl Plan {
     pub fn new(arguments: &Arguments) -> Result<Self> {
         let regularizer = match (arguments.optional("regularizer"), arguments.has("labels"), arguments.has("links")) {
@@ -95,22 +116,37 @@ impl Plan {
         Ok(Self { regularizer, options })
     }
 
-    pub fn fit(&self, job: &Job, input: &SampleGraphs) -> Result<(SignatureModel, Report)> {
+    /// For a fit whose own samples are then given coefficients.
+    pub fn for_embedding(arguments: &Arguments) -> Result<Self> {
+        let plan = Self::new(arguments)?;
+        if let Some(name) =
+            plan.regularizer.filter(|&name| name != "guided" && arguments.has("labels") && plan.options.lambda > 0.0)
+        {
+            fail!(
+                "'{name}' signatures memorise the labels, so any evaluation of these coefficients would be too good; use \
+                 cross_validate(events, labels, '{name}'), or signature_fit on a training set and signature_transform on the rest"
+            );
+        }
+        Ok(plan)
+    }
+
+    /// `scale` is that of the graphs, if it is known.
+    pub fn fit(&self, job: &Job, input: &SampleGraphs, scale: Option<Scale>) -> Result<Fitted> {
         if input.samples.is_empty() {
             fail!("`graph` is empty, so there is nothing to fit");
         }
         let (graphs, patients, codes) = (&input.graphs, input.samples.patients.as_slice(), input.codes.len());
-        let (labels, links, parents) =
-            (read_labels(job, input)?, read_links(job, input)?, hierarchy::parents(job, &input.codes)?);
-        let (guide, scores) = match self.regularizer {
+        let (labels, links) = (read_labels(job, input)?, read_links(job, input)?);
+        let parents = Hierarchy::read(job, &input.codes)?.map(|hierarchy| hierarchy.parents(&input.codes).of_code);
+        let GraphGuide { scorer: guide, scores, is_held_out } = match self.regularizer {
             Some("guided") if self.options.lambda > 0.0 => {
                 guide_graphs(graphs, patients, codes, &labels, self.options.limits, self.options.seed, job)?
             }
-            _ => (Scorer::default(), Vec::new()),
+            _ => GraphGuide::default(),
         };
         let supervision = match self.regularizer {
             None => Supervision::None,
-            Some("guided") => Supervision::Guide(&scores),
+            Some("guided") => Supervision::Guide { scores: &scores, final_scores: None },
             Some("logistic") => Supervision::Regulariser(Omega::Margin(Loss::Logistic, &labels)),
             Some("hinge") => Supervision::Regulariser(Omega::Margin(Loss::Hinge, &labels)),
             Some(_) => {
@@ -120,8 +156,8 @@ impl Plan {
         let problem = Problem { graphs, patients, codes, supervision, parents: parents.as_deref() };
         let signature::Fit { signatures, report, .. } = signature::fit(&problem, &self.options, job)?;
         self.judge(job, &signatures, &report)?;
-        let model = SignatureModel { codes: input.codes.clone(), signatures, guide, coverage: report.coverage };
-        Ok((model.keeping(&report.known_codes), report))
+        let model = SignatureModel { codes: input.codes.clone(), signatures, guide, coverage: report.coverage, scale };
+        Ok(Fitted { model: model.keeping(&report.known_codes), report, guide_scores: scores, is_held_out })
     }
 
     pub fn judge(&self, job: &Job, signatures: &Signatures, report: &Report) -> Result<()> {

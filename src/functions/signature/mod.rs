@@ -6,7 +6,7 @@ pub mod parts;
 
 use phenosql_kernels::signature::{Projection, Projector};
 
-use super::temporal_graph::read_graphs;
+use super::temporal_graph::{read_graphs, scale_of};
 use crate::engine::{Basis, Function, Job, Kind, Parameter, Result};
 use crate::relations::columns::{number_field, numbers, text_field};
 use crate::relations::coverage::{Known, MIN_COVERAGE, Usage};
@@ -15,7 +15,7 @@ use crate::relations::gather::Holding;
 use crate::relations::graph::{GRAPH, SampleGraphs};
 use crate::relations::model::{MODEL, Model};
 use crate::relations::samples::Samples;
-use fit::Plan;
+use fit::{Fitted, Plan};
 use model::SignatureModel;
 
 const GRAPH_PARAMETER: Parameter = Parameter::required("graph", Kind::Relation(&GRAPH));
@@ -26,20 +26,23 @@ pub static FIT: Function = Function {
     basis: Basis::Everyone,
     plan: |arguments| Plan::new(arguments).map(|_| crate::relations::model::fields()),
     run: |job| {
-        let (plan, input) = (Plan::new(&job.arguments)?, read_graphs(job.input("graph"), Holding::Whole)?.whole());
-        let (model, report) = plan.fit(job, &input)?;
+        let (plan, scale) = (Plan::new(&job.arguments)?, scale_of(&job.input("graph"))?);
+        let input = read_graphs(job.input("graph"), Holding::Whole)?.whole();
+        let Fitted { model, report, .. } = plan.fit(job, &input, scale)?;
         plan.table([input.samples.len(), input.samples.patient_count()], &model, &report).send(job)
     },
 };
 
 pub static EMBED: Function = Function {
     name: "signature_embed",
-    plan: |arguments| Plan::new(arguments).map(|_| features::fields(arguments.schema("graph"))),
+    plan: |arguments| Plan::for_embedding(arguments).map(|_| features::fields(arguments.schema("graph"))),
     run: |job| {
         let input = read_graphs(job.input("graph"), Holding::Whole)?.whole();
-        let (model, _) = Plan::new(&job.arguments)?.fit(job, &input)?;
-        let projection = project(job, &input, &model)?;
-        emit_coefficients(job, &model, &[(input.samples, projection)])
+        let fitted = Plan::for_embedding(&job.arguments)?.fit(job, &input, None)?;
+        let model = &fitted.model;
+        let projector = Projector::new(&model.signatures, &model.codes.translate(&input.codes), input.codes.len());
+        let projection = projector.project(&input.graphs, fitted.held_out_guide_scores()?, job)?;
+        emit_coefficients(job, model, &[(input.samples, projection)])
     },
     ..FIT
 };
@@ -66,6 +69,7 @@ pub static EDGES: Function = Function {
 /// Coefficients are small beside graphs, and all are held until the input is known to suit the model.
 fn transform(job: &Job) -> Result<()> {
     let model = SignatureModel::read(job.input("model"))?;
+    model.require_scale(scale_of(&job.input("graph"))?)?;
     let (mut parts, mut coverage) = (Vec::new(), Usage::default());
     let kept = job.reservation();
     read_graphs(job.input("graph"), Holding::Parts)?.for_each(job, |part| {

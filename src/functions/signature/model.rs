@@ -9,10 +9,12 @@
 
 use ndarray::Array2;
 use phenosql_kernels::Control;
+use phenosql_kernels::records::Scale;
 use phenosql_kernels::signature::{GuideColumn, Signatures, Usage};
 use phenosql_kernels::terms::{Scorer, Term};
 
-use crate::engine::{Input, Job, Result};
+use crate::engine::{Input, Job, Result, fail};
+use crate::functions::temporal_graph::{ties, ties_name};
 use crate::relations::features;
 use crate::relations::model::{Model, damaged};
 use crate::relations::scorer::{self, Names};
@@ -26,6 +28,8 @@ pub struct SignatureModel {
     /// Empty unless the signatures are guided.
     pub guide: Scorer,
     pub coverage: f64,
+    /// Of the graphs that it was fitted on, if the fit could see how they were made.
+    pub scale: Option<Scale>,
 }
 
 impl SignatureModel {
@@ -41,7 +45,7 @@ impl SignatureModel {
             other => (other, weight),
         });
         let guide = Scorer { weights: weights.collect(), ..self.guide };
-        Self { codes, signatures: Signatures { edges, ..self.signatures }, guide, coverage: self.coverage }
+        Self { codes, signatures: Signatures { edges, ..self.signatures }, guide, ..self }
     }
 
     pub fn read(input: Input) -> Result<Self> {
@@ -51,10 +55,30 @@ impl SignatureModel {
     pub fn of(job: &Job, model: &Model) -> Result<Self> {
         let codes = model.codes()?;
         let guide = scorer::read(model, "guide", Names { codes: &codes, covariates: &Vocabulary::default() })?;
-        Ok(Self { signatures: read(job, model, &codes)?, guide, coverage: model.info("coverage")?, codes })
+        let scale = match model.info::<String>("ties") {
+            Ok(name) => Some(Scale { r: model.info("r")?, delta: model.info("delta")?, ties: ties(&name) }),
+            Err(_) => None,
+        };
+        Ok(Self { signatures: read(job, model, &codes)?, guide, coverage: model.info("coverage")?, codes, scale })
+    }
+
+    /// Graphs of another scale have other weights, so their coefficients would mean something else.
+    pub fn require_scale(&self, given: Option<Scale>) -> Result<()> {
+        let Some((fitted, given)) = self.scale.zip(given) else { return Ok(()) };
+        // A duration in days and the same as an INTERVAL can differ by rounding.
+        let is_close = |a: f64, b: f64| a == b || (a - b).abs() <= 1e-9 * a.min(b);
+        if !(is_close(fitted.r, given.r) && is_close(fitted.delta, given.delta) && fitted.ties == given.ties) {
+            let [fitted, given] = [fitted, given]
+                .map(|Scale { r, delta, ties }| format!("r => {r}, delta => {delta}, ties => '{}'", ties_name(ties)));
+            fail!("the model was fitted on graphs with {fitted}, and these have {given}; build them in the same way");
+        }
+        Ok(())
     }
 
     pub fn write(&self, model: &mut Model) {
+        if let Some(Scale { r, delta, ties }) = self.scale {
+            model.describe(&[("r", &r), ("delta", &delta), ("ties", &ties_name(ties))]);
+        }
         model.add_codes(&self.codes);
         write(model, &self.signatures, &self.codes);
         if self.signatures.guide.is_some() {
