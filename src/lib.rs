@@ -24,6 +24,7 @@ mod relations;
 mod report;
 mod session;
 mod sources;
+mod spreadsheet;
 mod storage;
 
 pub use context::{on_notice, register, register_functions, session, session_with};

@@ -20,6 +20,7 @@ use futures::{Stream, TryStreamExt};
 use super::fitted::Ends;
 use super::terminal::{aside, harmless};
 use crate::report::Rows;
+use crate::spreadsheet::{escaped, escaped_column, holds_text};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
@@ -119,7 +120,7 @@ async fn write(
         Format::Table => {
             let all = [vec![first], batches.try_collect().await?].concat();
             let table = pretty_format_batches_with_options(&all, &FormatOptions::new().with_null("NULL"))?;
-            put(format!("{table}\n").as_bytes())?;
+            put(harmless(&format!("{table}\n"), &['\n', '\t']).as_bytes())?;
         }
         Format::Csv => {
             put(&as_csv(&first, true)?)?;
@@ -154,9 +155,12 @@ fn as_csv(batch: &RecordBatch, header: bool) -> Result<Vec<u8>> {
     Ok(text)
 }
 
-/// CSV has no lists or structs, so they are written as the table shows them.
+/// CSV has no lists or structs, so they are written as the table shows them. Formulas are escaped.
 fn flattened(batch: &RecordBatch) -> Result<RecordBatch> {
     let flatten = |column: &ArrayRef| -> Result<ArrayRef> {
+        if holds_text(column.data_type()) {
+            return Ok(escaped_column(column)?);
+        }
         if !column.data_type().is_nested() {
             return Ok(Arc::clone(column));
         }
@@ -164,7 +168,7 @@ fn flattened(batch: &RecordBatch) -> Result<RecordBatch> {
         Ok(Arc::new(StringArray::from_iter_values((0..column.len()).map(|row| formatter.value(row).to_string()))))
     };
     let columns = batch.columns().iter().map(flatten).collect::<Result<Vec<_>>>()?;
-    Ok(RecordBatch::try_from_iter(batch.schema_ref().fields().iter().map(|field| field.name()).zip(columns))?)
+    Ok(RecordBatch::try_from_iter(batch.schema_ref().fields().iter().map(|field| escaped(field.name())).zip(columns))?)
 }
 
 /// A JSON reader keeps one value for each key, and a join can give two columns one name.

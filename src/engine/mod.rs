@@ -8,6 +8,7 @@ mod arguments;
 mod binder;
 mod call;
 mod copy;
+mod csv_writes;
 mod declaration;
 mod exec;
 mod failure;

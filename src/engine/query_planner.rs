@@ -20,6 +20,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::call::Call;
 use super::copy::Staging;
+use super::csv_writes::with_formulas_escaped;
 use super::exec::{FunctionExec, Work};
 use super::tally::Tally;
 
@@ -55,11 +56,12 @@ impl Planner {
             _ if let Some(call) = Call::of(&node) => {
                 self.scan(Work::Function(call.function, call.arguments.clone()), call.inputs.clone(), schema)
             }
-            LogicalPlan::Copy(ref copy)
-                if self.copies == Copies::Staged
-                    && let Some((staging, writers)) = Staging::plan(copy, session)? =>
-            {
-                self.scan(Work::Publish(staging), writers, schema)
+            LogicalPlan::Copy(copy) if self.copies == Copies::Staged => {
+                let copy = with_formulas_escaped(&copy)?;
+                match Staging::plan(&copy, session)? {
+                    Some((staging, writers)) => self.scan(Work::Publish(staging), writers, schema),
+                    None => LogicalPlan::Copy(copy),
+                }
             }
             other => return Ok(Transformed::no(other)),
         };
