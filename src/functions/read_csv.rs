@@ -4,7 +4,7 @@ use encoding_rs::Encoding;
 
 use crate::engine::{Arguments, Basis, Function, Job, Kind, Opener, Others, Parameter, Result, Shape, fail};
 use crate::relations::columns::carried_fields;
-use crate::sources::csv::{Declared, Options};
+use crate::sources::csv::{DecimalMark, Declared, Options};
 use crate::sources::open_csv;
 
 const ANY_COLUMNS: Shape = Shape { columns: &[], others: Others::Carried };
@@ -25,6 +25,7 @@ pub static READ_CSV: Function = Function {
         Parameter::optional("types", Kind::Text).named_only().or_list(),
         Parameter::optional("nulls", Kind::Text).named_only().or_list(),
         DATE_FORMAT,
+        Parameter::optional("decimal", Kind::Choice(&[".", ","])).named_only(),
     ],
     basis: Basis::Patient,
     plan: |arguments| Ok(carried_fields(arguments.schema("path"), &[])),
@@ -54,6 +55,10 @@ fn options(arguments: &Arguments) -> Result<Options> {
         types: arguments.texts("types").iter().map(|own| declaration(own)).collect::<Result<_>>()?,
         nulls: Some(arguments.texts("nulls")).filter(|nulls| !nulls.is_empty()),
         date_format: text("date_format"),
+        decimal: arguments
+            .optional::<&str>("decimal")
+            .map(|mark| if mark == "," { DecimalMark::Comma } else { DecimalMark::Point }),
+        ignores_offsets: false,
     })
 }
 

@@ -9,7 +9,7 @@ use super::rows::clean;
 use super::{Options, dates};
 
 /// A row's line, and its cells.
-type Row = (u64, Vec<String>);
+pub type Row = (u64, Vec<String>);
 
 pub struct Layout {
     pub names: Vec<String>,
@@ -30,7 +30,7 @@ pub fn find(file: &str, rows: &[Row], options: &Options) -> Result<Layout> {
     if cells.iter().any(|cell| cell.contains('\0')) {
         return exec_err!("{file} is not text; save it as CSV, or give read_csv an `encoding`");
     }
-    let usual = commonest(rows.iter().map(|(_, cells)| cells.len()));
+    let (usual, _) = usual_width(rows);
     let reach = rows.iter().filter(|(_, cells)| cells.len() == usual).map(|(_, cells)| extent(cells)).max();
 
     // A title does not reach the last column, and a header does.
@@ -39,7 +39,7 @@ pub fn find(file: &str, rows: &[Row], options: &Options) -> Result<Layout> {
     let looks_for_title = options.skip.is_none() && options.header != Some(false);
     let start = rows.iter().position(spans).filter(is_all_text).filter(|_| looks_for_title).unwrap_or(0);
     let (line, first) = &rows[start];
-    let filled = commonest(rows.iter().map(|(_, cells)| extent(cells))).max(2);
+    let filled = commonest(rows.iter().map(|(_, cells)| extent(cells))).0.max(2);
     if let Some((above, _)) =
         rows[..start].iter().find(|(_, cells)| extent(cells) >= filled && !cells[0].starts_with("# "))
     {
@@ -67,10 +67,16 @@ pub fn find(file: &str, rows: &[Row], options: &Options) -> Result<Layout> {
     })
 }
 
-fn commonest(values: impl Iterator<Item = usize>) -> usize {
+/// The number of cells that most rows have, and how many rows have it.
+pub fn usual_width(rows: &[Row]) -> (usize, usize) {
+    commonest(rows.iter().map(|(_, cells)| cells.len()))
+}
+
+/// With its count.
+fn commonest(values: impl Iterator<Item = usize>) -> (usize, usize) {
     let mut counts = BTreeMap::new();
     values.for_each(|value| *counts.entry(value).or_insert(0) += 1);
-    counts.into_iter().max_by_key(|&(_, count)| count).map_or(0, |(value, _)| value)
+    counts.into_iter().max_by_key(|&(_, count)| count).unwrap_or_default()
 }
 
 /// How many cells there are up to the last that is filled.
@@ -82,8 +88,32 @@ fn is_value(cell: &str) -> bool {
     (cell.parse::<f64>().is_ok() && cell.contains(|own: char| own.is_ascii_digit())) || dates::read(cell).is_some()
 }
 
+/// How a code such as `I10`, `dx:cough` or `LAB//50912` begins: its count of letters, whether they are capitals, and the
+/// digit or mark after them.
+fn code_shape(cell: &str) -> Option<(usize, bool, char)> {
+    let (letters, next) = cell.char_indices().find(|(_, character)| !character.is_ascii_alphabetic())?;
+    let is_capital = cell.starts_with(|first: char| first.is_ascii_uppercase());
+    match next {
+        '0'..='9' => (!cell.contains([' ', ','])).then_some((letters, is_capital, '0')),
+        ':' => Some((0, is_capital, next)),
+        _ => cell[letters..].starts_with("//").then_some((0, is_capital, next)),
+    }
+}
+
 fn is_header(file: &str, first: &[String], others: &[Row]) -> Result<bool> {
-    let Some(value) = first.iter().find(|cell| is_value(cell)) else { return Ok(true) };
+    let Some(value) = first.iter().find(|cell| is_value(cell)) else {
+        let is_like_those_below = |&(at, name): &(usize, &String)| {
+            let mut below = others.iter().filter_map(|(_, cells)| cells.get(at)).filter(|&cell| cell != name);
+            code_shape(name).is_some_and(|shape| below.any(|cell| code_shape(cell) == Some(shape)))
+        };
+        return match first.iter().enumerate().find(is_like_those_below) {
+            Some((_, code)) if code_shape(&first[0]).is_some() => exec_err!(
+                "the first row of {file} has {code}, which looks like the codes below it and not like a column's name; give \
+                 read_csv header => false or true"
+            ),
+            _ => Ok(true),
+        };
+    };
     let heads_values = |(at, name): (usize, &String)| {
         let mut below = others.iter().filter_map(|(_, cells)| cells.get(at)).filter(|cell| !cell.is_empty()).peekable();
         let is_word = name.starts_with(char::is_alphabetic) && !name.ends_with(|own: char| own.is_ascii_digit());

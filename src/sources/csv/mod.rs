@@ -3,6 +3,8 @@
 mod dates;
 mod external;
 mod header;
+mod mixed;
+mod numbers;
 mod rows;
 mod survey;
 mod table;
@@ -13,13 +15,15 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{exec_err, plan_err};
+use datafusion::common::{ScalarValue, exec_err, plan_err};
 use datafusion::error::Result;
 use encoding_rs::Encoding;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::files::DataFile;
 pub use external::ExternalTables;
+pub use mixed::RefuseTextOrder;
+pub use numbers::DecimalMark;
 pub use survey::Surveys;
 use typing::{Lens, Tally};
 
@@ -35,6 +39,9 @@ pub struct Options {
     pub types: Vec<(String, Declared)>,
     pub date_format: Option<String>,
     pub nulls: Option<Vec<String>>,
+    pub decimal: Option<DecimalMark>,
+    /// Reads each time as its own wall clock showed it.
+    pub ignores_offsets: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,17 +71,44 @@ impl Options {
     }
 }
 
-/// How many columns a file has, if it has no header.
-pub async fn width_if_headerless(file: &DataFile) -> Result<Option<usize>> {
-    let (name, bytes) = (file.name.clone(), file.bytes().await?);
-    let layout = super::blocking(move || rows::Rows::open(&name, bytes, &Options::default())).await?.layout;
-    Ok(layout.header.is_none().then_some(layout.names.len()))
+/// How many columns the files have, if they have no header.
+pub async fn width_if_headerless(files: &[DataFile]) -> Result<Option<usize>> {
+    for file in files {
+        let (name, bytes) = (file.name.clone(), file.bytes().await?);
+        if let Some(rows) = super::blocking(move || rows::Rows::open(&name, bytes, &Options::default())).await? {
+            return Ok(rows.layout.header.is_none().then_some(rows.layout.names.len()));
+        }
+    }
+    Ok(None)
+}
+
+/// The type of a column from `name=value` folders. It is text unless every value is an integer, a number or a date that
+/// would print back as it is, so `042` keeps its zero.
+pub fn partition_type(name: &str, files: &[DataFile]) -> DataType {
+    let values: Vec<_> = files.iter().filter_map(|file| file.partition_value(name)).collect();
+    let prints_back = |data_type: &DataType| {
+        let printed = |text: &String| ScalarValue::from(text.as_str()).cast_to(data_type)?.cast_to(&DataType::Utf8);
+        values.iter().all(|text| printed(text).is_ok_and(|printed| printed == ScalarValue::from(text.as_str())))
+    };
+    let types = [DataType::Int64, DataType::Float64, DataType::Date32];
+    types
+        .into_iter()
+        .find(prints_back)
+        .filter(|_| !values.is_empty() && !typing::names_codes(name))
+        .unwrap_or(DataType::Utf8)
 }
 
 /// Columns match by name, and each has the type that suits it in all the files.
 pub async fn table(session: &dyn Session, files: &[DataFile], options: &Options) -> Result<Arc<dyn TableProvider>> {
     let surveys: Vec<_> = files.iter().map(|file| survey::of(session, file, options)).collect();
     let surveys: Vec<_> = stream::iter(surveys).buffered(session.config().target_partitions()).try_collect().await?;
+    // Spark leaves an empty file for a part with no rows.
+    let filled = files.iter().cloned().zip(surveys).filter(|(_, survey)| !survey.names.is_empty());
+    let (filled, surveys): (Vec<_>, Vec<_>) = filled.unzip();
+    if filled.is_empty() {
+        return exec_err!("{} is an empty file", files[0].name);
+    }
+    let files = &filled;
     let first = |has_header| surveys.iter().position(|own| own.has_header == has_header).map(|at| &files[at].name);
     if let (Some(with), Some(without)) = (first(true), first(false)) {
         return exec_err!("{with} has a header and {without} has none; give every file one");
@@ -88,11 +122,15 @@ pub async fn table(session: &dyn Session, files: &[DataFile], options: &Options)
         });
         columns[at].1.merge(tally);
     }
-    let typed = |(name, tally): &(&String, _)| Field::new(*name, Lens::new(name, options).choose(name, tally), true);
+    let typed = |(name, tally): &(&String, _)| {
+        let lens = Lens::new(name, options);
+        let field = Field::new(*name, lens.choose(name, tally), true);
+        lens.odd_cell_of_mixed_column(tally).into_iter().fold(field, mixed::marked)
+    };
     let mut fields: Vec<_> = columns.iter().map(typed).collect();
     for (name, _) in files.iter().flat_map(|file| &file.partition) {
         if !fields.iter().any(|field| field.name() == name) {
-            fields.push(Field::new(name, DataType::Utf8, true));
+            fields.push(Field::new(name, partition_type(name, files), true));
         }
     }
     let (files, schema) = (files.iter().cloned().zip(surveys).collect(), Arc::new(Schema::new(fields)));

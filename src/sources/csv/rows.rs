@@ -11,8 +11,10 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::Options;
 use super::header::{self, Layout};
+use crate::spreadsheet::unescaped;
 
 const SAMPLE_BYTES: u64 = 1 << 16;
+const WIDE: usize = 50;
 const LONGEST_ROW: u64 = 1 << 26;
 /// Put after the last row. A quote that is never closed swallows it, along with the rows between.
 const END: &str = "\u{0}end\u{0}";
@@ -26,35 +28,44 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn open(file: &str, mut bytes: impl Read + Send + 'static, options: &Options) -> Result<Self> {
+    /// `None` if the file is blank.
+    pub fn open(file: &str, mut bytes: impl Read + Send + 'static, options: &Options) -> Result<Option<Self>> {
         let mut sample = Vec::new();
         (&mut bytes).take(SAMPLE_BYTES).read_to_end(&mut sample).map_err(|error| unreadable(file, &error))?;
         let sniffed = Sniffer::new().sniff_bytes(&sample).ok();
         let guessed = sniffed.as_ref().and_then(|own| Encoding::for_label(own.encoding.name.as_bytes()));
         let encoding = options.encoding.or(guessed).unwrap_or(UTF_8);
         let start = encoding.decode(&sample).0.into_owned();
+        if start.trim().is_empty() && (sample.len() as u64) < SAMPLE_BYTES {
+            return Ok(None);
+        }
         let dialect = sniffed.map(|own| own.dialect).unwrap_or_default();
-        // The sniffer also offers spaces, colons and the like, which in a file of one column are part of its values.
-        let delimiter = Some(dialect.delimiter).filter(|own| b",;\t|".contains(own)).unwrap_or(b',');
-        let quotes_singly = dialect.quote == Quote::Some(b'\'') && !start.contains('"');
-        let syntax = Syntax {
-            delimiter: options.delimiter.unwrap_or(delimiter),
+        // An escaped formula opens with an apostrophe too, but nothing closes it.
+        let quotes_singly = dialect.quote == Quote::Some(b'\'')
+            && !start.contains('"')
+            && start.lines().rev().skip(1).all(|line| line.matches('\'').count() % 2 == 0)
+            && start.split([',', ';', '\t', '|', '\n']).any(|cell| cell.trim_end().ends_with('\''));
+        let syntax_with = |delimiter| Syntax {
+            delimiter,
             quote: options.quote.unwrap_or(Some(if quotes_singly { b'\'' } else { b'"' })),
             newline: if start.contains('\r') && !start.contains('\n') { b'\r' } else { b'\n' },
         };
-
-        let mut first_rows = Vec::new();
-        let mut records = Records::new(file, Box::new(Cursor::new(start)), syntax);
-        // A fault here may be only the sample's cut. A real one is met again in the whole file.
-        while first_rows.len() < 200 && records.advance().unwrap_or(false) {
-            first_rows.push((records.line, records.record.iter().map(|cell| clean(cell, false).to_owned()).collect()));
-        }
+        // The sniffer also offers spaces, colons and the like, which in a file of one column are part of its values. And it
+        // marks down wide tables, so a separator that makes one competes with its choice.
+        let fit = |&delimiter: &u8| {
+            let (width, rows) = header::usual_width(&first_rows(file, &start, syntax_with(delimiter)));
+            let is_sniffed = delimiter == dialect.delimiter;
+            (if width > WIDE || (is_sniffed && width > 1) { rows } else { 0 }, is_sniffed)
+        };
+        let syntax = syntax_with(options.delimiter.or_else(|| (*b"|\t;,").into_iter().max_by_key(fit)).unwrap_or(b','));
+        let first_rows = first_rows(file, &start, syntax);
         let layout = header::find(file, &first_rows, options)?;
 
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(Some(encoding).filter(|&own| own != UTF_8)).utf8_passthru(true).strip_bom(true);
-        let records = Records::new(file, Box::new(decoder.build(Cursor::new(sample).chain(bytes))), syntax);
-        Ok(Self { records, layout, encoding, trusts_quotes: options.quote.is_some() })
+        let mut records = Records::new(file, Box::new(decoder.build(Cursor::new(sample).chain(bytes))), syntax);
+        records.has_one_column = layout.names.len() == 1;
+        Ok(Some(Self { records, layout, encoding, trusts_quotes: options.quote.is_some() }))
     }
 
     /// Moves to the next row of data, if there is one.
@@ -76,11 +87,18 @@ impl Rows {
                     "this row has {found} fields and the others {width}; mend the row, or give read_csv a `delimiter` or `skip`"
                 )));
             }
-            let holds_rows = |cell: &str| {
-                let is_row = |line: &str| line.matches(char::from(syntax.delimiter)).count() + 1 == width;
-                cell.contains('\n') && cell.lines().skip(1).all(is_row)
+            // Without its quotes, the value's first line would end a row, and its last would begin one.
+            let holds_rows = |(position, cell): (usize, &str)| {
+                let separators: Vec<_> =
+                    cell.split('\n').map(|line| line.matches(char::from(syntax.delimiter)).count()).collect();
+                let [first, middle @ .., last] = &separators[..] else { return false };
+                (position + first + 1, *last) == (width, position) && middle.iter().all(|count| count + 1 == width)
             };
-            if !self.trusts_quotes && width > 1 && record.as_slice().contains('\n') && record.iter().any(holds_rows) {
+            if !self.trusts_quotes
+                && width > 1
+                && record.as_slice().contains('\n')
+                && record.iter().enumerate().any(holds_rows)
+            {
                 return Err(self.fault(
                     "a quoted value that ends here seems to have swallowed whole rows; give read_csv quote => '' \
                      if quotes are plain characters, or quote => '\"' if the value is right",
@@ -95,8 +113,7 @@ impl Rows {
         clean(&self.records.record[position], self.layout.single_quoted)
     }
 
-    /// Semicolons separate fields where commas mark decimals.
-    pub fn may_have_decimal_commas(&self) -> bool {
+    pub fn has_semicolons(&self) -> bool {
         self.records.syntax.delimiter == b';'
     }
 
@@ -105,7 +122,18 @@ impl Rows {
     }
 }
 
-/// A value without its padding, or the quotes that the parser leaves after a space and in Excel's `="042"`.
+fn first_rows(file: &str, sample: &str, syntax: Syntax) -> Vec<header::Row> {
+    let mut records = Records::new(file, Box::new(Cursor::new(sample.to_owned())), syntax);
+    let mut rows = Vec::new();
+    // A fault here may be only the sample's cut. A real one is met again in the whole file.
+    while rows.len() < 200 && records.advance().unwrap_or(false) {
+        rows.push((records.line, records.record.iter().map(|cell| clean(cell, false).to_owned()).collect()));
+    }
+    rows
+}
+
+/// A value without its padding, the apostrophe before a formula, or the quotes that the parser leaves after a space and in
+/// Excel's `="042"`.
 pub fn clean(cell: &str, single_quoted: bool) -> &str {
     let bytes = cell.as_bytes();
     if bytes.first().is_some_and(u8::is_ascii_alphanumeric) && bytes.last().is_some_and(u8::is_ascii_graphic) {
@@ -116,7 +144,7 @@ pub fn clean(cell: &str, single_quoted: bool) -> &str {
     let unquoted = (between("\"", '"').filter(|_| cell.starts_with(' ')))
         .or(between("=\"", '"'))
         .or(between("'", '\'').filter(|_| single_quoted));
-    unquoted.map_or(trimmed, str::trim)
+    unquoted.map_or_else(|| unescaped(trimmed), str::trim)
 }
 
 fn unreadable(file: &str, error: &dyn std::fmt::Display) -> DataFusionError {
@@ -138,6 +166,8 @@ struct Records {
     record: StringRecord,
     /// Where `record` ends.
     line: u64,
+    /// Then `""` is a row with a null, as writers spell it to tell it from a blank line.
+    has_one_column: bool,
 }
 
 impl Records {
@@ -153,13 +183,14 @@ impl Records {
             .quote(syntax.quote.unwrap_or_default())
             .terminator(Terminator::Any(syntax.newline))
             .from_reader(text.take(0));
-        Self { file: file.to_owned(), reader, syntax, record: StringRecord::new(), line: 0 }
+        Self { file: file.to_owned(), reader, syntax, record: StringRecord::new(), line: 0, has_one_column: false }
     }
 
     fn advance(&mut self) -> Result<bool> {
         loop {
             self.reader.get_mut().set_limit(LONGEST_ROW);
             let (file, start) = (&self.file, self.line + 1);
+            let first_byte = self.reader.position().byte();
             let read = self.reader.read_record(&mut self.record);
             self.line = if self.syntax.newline == b'\n' { self.reader.position().line() - 1 } else { start };
             match read {
@@ -178,7 +209,11 @@ impl Records {
                 }
             }
             let is_filler = |cell: &str| cell.trim().is_empty() || cell.trim().starts_with("--") && is_rule(cell);
-            if !self.record.iter().all(is_filler) {
+            let bytes = self.reader.position().byte() - first_byte;
+            let is_null = self.has_one_column
+                && self.record.len() == 1
+                && matches!((&self.record[0], bytes), ("", _) | ("\r", 4));
+            if is_null || !self.record.iter().all(is_filler) {
                 return Ok(true);
             }
         }

@@ -14,11 +14,13 @@ use crate::engine::{Notices, plural};
 use crate::sources::blocking;
 use crate::sources::files::DataFile;
 
+/// A blank file has no columns.
+#[derive(Default)]
 pub struct Survey {
     pub names: Vec<String>,
     pub has_header: bool,
     pub tallies: Vec<Tally>,
-    pub decimal_commas: bool,
+    pub has_semicolons: bool,
     /// Whether it has a marker such as NA where that cannot be a value.
     pub marks_missing_values: bool,
 }
@@ -36,7 +38,7 @@ pub async fn of(session: &dyn Session, file: &DataFile, options: &Options) -> Re
     let (name, bytes, options) = (file.name.clone(), file.bytes().await?, options.clone());
     let notices = Notices::of(session.config());
     let task = blocking(move || {
-        let rows = Rows::open(&name, bytes, &options)?;
+        let Some(rows) = Rows::open(&name, bytes, &options)? else { return Ok(Survey::default()) };
         guesses(&rows, &options).for_each(|guess| notices.tell(&name, &guess));
         let survey = tally(rows, &options)?;
         let columns = survey.names.iter().zip(&survey.tallies);
@@ -64,15 +66,15 @@ fn guesses(rows: &Rows, options: &Options) -> impl Iterator<Item = String> {
 }
 
 fn tally(mut rows: Rows, options: &Options) -> Result<Survey> {
-    let (names, decimal_commas) = (rows.layout.names.clone(), rows.may_have_decimal_commas());
+    let (names, has_semicolons) = (rows.layout.names.clone(), rows.has_semicolons());
     let lenses: Vec<_> = names.iter().map(|name| Lens::new(name, options)).collect();
     let mut tallies = vec![Tally::default(); names.len()];
     while rows.advance()? {
         for (position, (lens, tally)) in lenses.iter().zip(&mut tallies).enumerate() {
-            lens.observe(tally, rows.cell(position), decimal_commas);
+            lens.observe(tally, rows.cell(position));
         }
     }
     let marks_missing_values =
-        lenses.iter().zip(&tallies).any(|(lens, tally)| tally.has_markers && lens.markers_are_missing(tally));
-    Ok(Survey { names, has_header: rows.layout.header.is_some(), tallies, decimal_commas, marks_missing_values })
+        lenses.iter().zip(&tallies).any(|(lens, tally)| tally.has_markers() && lens.markers_are_missing(tally));
+    Ok(Survey { names, has_header: rows.layout.header.is_some(), tallies, has_semicolons, marks_missing_values })
 }

@@ -101,7 +101,7 @@ impl CsvTable {
         batch_rows: usize,
         send: impl Fn(RecordBatch) -> bool,
     ) -> Result<()> {
-        let mut rows = Rows::open(&file.name, bytes, &self.options)?;
+        let Some(mut rows) = Rows::open(&file.name, bytes, &self.options)? else { return Ok(()) };
         let column = |field: &FieldRef| match survey.names.iter().position(|own| own == field.name()) {
             Some(at) => Ok(Column::InFile(at, Box::new(Values::new(field, at, survey, &self.options)))),
             None => {

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, TimeUnit};
-use chrono::FixedOffset;
+use chrono::{FixedOffset, Offset, TimeZone};
+use chrono_tz::{TZ_VARIANTS, Tz};
+use foldhash::HashSet;
 
 use super::dates::{self, Spelled};
+use super::numbers::{self, DecimalMark};
 use super::{Declared, Options};
 
 /// What tools write for a missing value. In a column of text these could be values: NA is sodium.
@@ -14,52 +17,83 @@ pub fn marks_missing(text: &str) -> bool {
 }
 
 /// Whether a name such as `icd_code` or `ICD9_DGNS_CD_1` says that its values are codes, however like numbers.
-fn names_codes(name: &str) -> bool {
+pub fn names_codes(name: &str) -> bool {
     let stem = name.trim_end_matches(|own: char| !own.is_alphabetic());
     let last_word = stem.rsplit(|own: char| !own.is_alphabetic()).next().unwrap_or_default();
     let words = ["cd", "icd", "dx", "diag", "diagnosis", "ndc", "cpt", "hcpcs", "drg", "snomed"];
     words.contains(&last_word)
         || ["code", "source_value"].iter().any(|ending| stem.ends_with(ending))
         || ["source", "target", "feature", "parent"].contains(&name)
+        // In the CCS hierarchy, 1.1 and 1.10 are two groups.
+        || name.starts_with("ccs")
 }
 
 fn names_times(name: &str) -> bool {
     name == "time" || name.ends_with("_time") || name.ends_with("date") || name.ends_with("datetime")
 }
 
+/// The standards' names for a measured value. However its cells look, it is never text.
+fn names_values(name: &str) -> bool {
+    ["numeric_value", "value_as_number", "valuenum"].contains(&name.replace(' ', "_").as_str())
+}
+
 /// What has been seen in a column.
 #[derive(Clone, Default)]
 pub struct Tally {
-    /// Of the values that are not dates.
-    spelling: Option<Spelling>,
-    /// The least and the most digits after the point. A value that a decimal would not keep counts as having none.
-    places: Option<(u8, u8)>,
     numbers: u64,
     dates: u64,
-    others: u64,
-    pub has_markers: bool,
-    has_points: bool,
-    has_commas: bool,
-    /// Whether some decimal mark cannot be a separator of thousands.
-    has_sure_mark: bool,
-    day_first: bool,
-    month_first: bool,
-    has_clock: bool,
-    /// The one furthest from UTC.
-    offset: Option<i32>,
+    booleans: u64,
+    words: u64,
+    /// The first of the words.
+    first_word: Option<String>,
+    /// The [`seen`] flags of its cells.
+    seen: u16,
+    /// The least and the most digits after the mark. A value that a decimal would not keep counts as having none.
+    places: Option<(u8, u8)>,
+    /// Each offset from UTC, with the half-hours at which it was seen.
+    offsets: HashSet<(i64, i32)>,
+}
+
+/// What a cell can show about its column.
+mod seen {
+    /// Such as NA.
+    pub const MARKER: u16 = 1;
+    /// `042`
+    pub const LEADING_ZERO: u16 = 1 << 1;
+    /// `V58.61`
+    pub const LETTERED_CODE: u16 = 1 << 2;
+    /// An integer that a float would round.
+    pub const LONG_INTEGER: u16 = 1 << 3;
+    /// A number that is not a plain 64-bit integer.
+    pub const FRACTION: u16 = 1 << 4;
+    /// `4.10`, but not `4.0`
+    pub const TRAILING_ZERO: u16 = 1 << 5;
+    /// A number that has not the three whole digits of an ICD-9 code.
+    pub const OTHER_MAGNITUDE: u16 = 1 << 6;
+    /// A number that can be read only with a decimal point, or only with a decimal comma.
+    pub const POINT: u16 = 1 << 7;
+    pub const COMMA: u16 = 1 << 8;
+    pub const DAY_FIRST: u16 = 1 << 9;
+    pub const MONTH_FIRST: u16 = 1 << 10;
+    pub const CLOCK: u16 = 1 << 11;
+    /// Anything but one digit or one letter, which are what a flag such as `0` or `Y` has.
+    pub const LONG_CELL: u16 = 1 << 12;
 }
 
 /// How to look at a column's values.
 pub struct Lens<'a> {
     declared: Option<Declared>,
-    is_time: bool,
+    pub is_time: bool,
+    is_value: bool,
+    is_id: bool,
     options: &'a Options,
 }
 
 impl<'a> Lens<'a> {
     pub fn new(name: &str, options: &'a Options) -> Self {
         let declared = options.declared(name).or(names_codes(name).then_some(Declared::Text));
-        Self { declared, is_time: names_times(name), options }
+        let is_value = names_values(name) || matches!(declared, Some(Declared::Integer | Declared::Number));
+        Self { declared, is_time: names_times(name), is_value, is_id: name == "id" || name.ends_with("_id"), options }
     }
 
     /// A date in the spelling that the user gave, or that a column known to hold dates allows.
@@ -69,45 +103,77 @@ impl<'a> Lens<'a> {
         (chrono::Datelike::year(&moment.wall) >= 1000).then_some(moment)
     }
 
-    pub fn observe(&self, tally: &mut Tally, text: &str, decimal_commas: bool) {
+    pub fn observe(&self, tally: &mut Tally, text: &str) {
         if self.options.is_null(text) {
             return;
         }
         if marks_missing(text) {
-            tally.has_markers = true;
+            tally.seen |= seen::MARKER;
             return;
         }
-        let is_prose = tally.spelling == Some(Spelling::Text) && tally.others + tally.numbers > 1000 + 2 * tally.dates;
+        let is_prose = tally.words > 1000 + 2 * (tally.dates + tally.numbers) && !self.is_time;
         match self.declared {
-            None if is_prose && !self.is_time && tally.fixed_places().is_none() => {}
-            None | Some(Declared::Date) => {
+            _ if self.is_value => tally.add_other(text),
+            None | Some(Declared::Date) if !is_prose => {
                 match self.given_date(text).map(Spelled::Plain).or_else(|| dates::read(text)) {
                     Some(date) => tally.add_date(&date),
-                    None => tally.add_other(text, decimal_commas),
+                    None => tally.add_other(text),
                 }
             }
-            Some(_) => {}
+            _ => {}
         }
     }
 
-    /// `None` if there is nothing to go by. One bad value does not make a column of dates text: reading it fails.
+    /// `None` if there is nothing to go by. An odd cell does not make a column of dates or numbers text: reading it fails.
     fn data_type(&self, tally: &Tally) -> Option<DataType> {
-        let is_dates = tally.dates > 0 && (self.is_time || tally.dates >= tally.numbers + tally.others);
-        let zone = |offset| Arc::from(FixedOffset::east_opt(offset).map_or_else(String::new, |own| own.to_string()));
-        Some(match (self.declared, tally.spelling) {
-            (Some(Declared::Text), _) => DataType::Utf8,
-            (Some(Declared::Integer), _) => DataType::Int64,
-            (Some(Declared::Number), _) => DataType::Float64,
-            _ if is_dates || self.declared.is_some() => match tally.has_clock {
-                true => DataType::Timestamp(TimeUnit::Microsecond, tally.offset.map(zone)),
+        let odd_cells = tally.words + tally.booleans + tally.dates;
+        let is_dates = tally.dates > 0 && (self.is_time || 2 * tally.dates >= tally.numbers + odd_cells);
+        Some(match self.declared {
+            Some(Declared::Text) => DataType::Utf8,
+            Some(Declared::Integer) => DataType::Int64,
+            Some(Declared::Number) => DataType::Float64,
+            _ if is_dates || self.declared.is_some() => match tally.has(seen::CLOCK) {
+                true => {
+                    DataType::Timestamp(TimeUnit::Microsecond, tally.zone().filter(|_| !self.options.ignores_offsets))
+                }
                 false => DataType::Date32,
             },
-            _ if tally.dates > 0 || tally.marks_are_doubtful() => DataType::Utf8,
-            (_, Some(Spelling::Text)) if self.is_time && tally.numbers > tally.others => DataType::Float64,
-            (_, Some(Spelling::Text)) if let Some(places) = tally.fixed_places() => {
-                DataType::Decimal128(DIGITS as u8 + places, places as i8)
-            }
-            (_, spelling) => spelling?.data_type(),
+            _ if tally.numbers + odd_cells == 0 => return None,
+            _ if !self.is_value && tally.booleans == tally.numbers + odd_cells => DataType::Boolean,
+            _ if !self.is_value && (tally.numbers < odd_cells || self.has_codes(tally, odd_cells)) => DataType::Utf8,
+            _ if self.odd_cell_of_mixed_column(tally).is_some() => DataType::Utf8,
+            _ if odd_cells == 0 && !tally.has(seen::FRACTION) => DataType::Int64,
+            _ if let Some(places) = tally.fixed_places() => DataType::Decimal128(DIGITS as u8 + places, places as i8),
+            _ => DataType::Float64,
+        })
+    }
+
+    /// One of the words of a column that is mostly numbers, if it has too many of them to be slips.
+    pub fn odd_cell_of_mixed_column<'t>(&self, tally: &'t Tally) -> Option<&'t str> {
+        let is_mixed = (20.max(tally.numbers / 100)..=tally.numbers).contains(&tally.words);
+        let is_open = self.declared.is_none() && !self.is_value && !self.is_time && !self.has_codes(tally, tally.words);
+        tally.first_word.as_deref().filter(|_| is_mixed && is_open)
+    }
+
+    /// Whether cells that are mostly numbers would lose their meaning as numbers.
+    fn has_codes(&self, tally: &Tally, odd_cells: u64) -> bool {
+        let is_irregular = odd_cells > 0 || tally.has(seen::FRACTION);
+        // 250.0 and 250.00 are two diagnoses. With three whole digits each, they sort as text as they do as numbers.
+        let is_like_icd9 = !tally.has(seen::OTHER_MAGNITUDE | seen::COMMA);
+        let has_codes = tally.has(seen::LEADING_ZERO)
+            || (tally.has(seen::LETTERED_CODE) && (is_like_icd9 || !tally.has(seen::FRACTION)))
+            || (is_like_icd9 && odd_cells == 0 && tally.has(seen::TRAILING_ZERO) && tally.fixed_places().is_none())
+            || (odd_cells > 0 && (self.is_id || !tally.has(seen::LONG_CELL)));
+        (has_codes && !self.is_time) || (tally.has(seen::LONG_INTEGER) && is_irregular)
+    }
+
+    /// `None` where a comma could be either a decimal mark or a separator. `has_semicolons` is of the file, and those
+    /// separate fields where commas mark decimals.
+    pub fn decimal_mark(&self, tally: &Tally, has_semicolons: bool) -> Option<DecimalMark> {
+        self.options.decimal.or(match (tally.has(seen::POINT), tally.has(seen::COMMA)) {
+            (true, false) => Some(DecimalMark::Point),
+            (false, true) if has_semicolons || self.is_value => Some(DecimalMark::Comma),
+            _ => None,
         })
     }
 
@@ -116,9 +182,9 @@ impl<'a> Lens<'a> {
         self.data_type(tally).unwrap_or(match name {
             _ if self.is_time => DataType::Date32,
             // It may have to join integers or text.
-            "patient_id" | "person_id" => DataType::Null,
+            "patient_id" | "person_id" | "subject_id" => DataType::Null,
             "label" => DataType::Boolean,
-            "weight" => DataType::Float64,
+            _ if self.is_value || name == "weight" => DataType::Float64,
             _ => DataType::Utf8,
         })
     }
@@ -126,7 +192,7 @@ impl<'a> Lens<'a> {
     /// Whether it has only numbers, some with a fraction, and is text all the same.
     pub fn keeps_numbers_as_text(&self, tally: &Tally) -> bool {
         let has_fractions = tally.places.is_some_and(|(_, most)| most > 0);
-        has_fractions && tally.others + tally.dates == 0 && self.data_type(tally) == Some(DataType::Utf8)
+        has_fractions && tally.words + tally.dates == 0 && self.data_type(tally) == Some(DataType::Utf8)
     }
 
     /// Whether a marker such as NA can only mean a missing value.
@@ -136,142 +202,118 @@ impl<'a> Lens<'a> {
 }
 
 impl Tally {
-    /// `None` unless the values show one order, and only one.
-    pub fn is_day_first(&self) -> Option<bool> {
-        (self.day_first != self.month_first).then_some(self.day_first)
+    /// Whether a cell had any of `flags`.
+    fn has(&self, flags: u16) -> bool {
+        self.seen & flags != 0
     }
 
-    /// Adds another file's column. The order of day and month stays each file's own.
+    fn note(&mut self, flag: u16, is_seen: bool) {
+        self.seen |= if is_seen { flag } else { 0 };
+    }
+
+    pub fn has_markers(&self) -> bool {
+        self.has(seen::MARKER)
+    }
+
+    /// `None` unless the values show one order, and only one.
+    pub fn is_day_first(&self) -> Option<bool> {
+        (self.has(seen::DAY_FIRST) != self.has(seen::MONTH_FIRST)).then_some(self.has(seen::DAY_FIRST))
+    }
+
+    /// Adds another file's column. The order of day and month, and the decimal mark, stay each file's own.
     pub fn merge(&mut self, other: &Self) {
-        self.spelling = self.spelling.into_iter().chain(other.spelling).reduce(Spelling::and);
-        if other.marks_are_doubtful() {
-            self.spelling = Some(Spelling::Text);
-            self.add_places(0);
-        }
         other.places.into_iter().flat_map(<[u8; 2]>::from).for_each(|places| self.add_places(places));
         self.numbers += other.numbers;
         self.dates += other.dates;
-        self.others += other.others;
-        self.has_clock |= other.has_clock;
-        self.add_offset(other.offset);
+        self.booleans += other.booleans;
+        self.words += other.words;
+        self.first_word = self.first_word.take().or_else(|| other.first_word.clone());
+        self.seen |= other.seen;
+        self.offsets.extend(&other.offsets);
     }
 
     /// As in amounts of money: `9000.00`, `12.50`.
     fn fixed_places(&self) -> Option<u8> {
-        self.places.filter(|&(least, most)| least == most && least > 0).map(|(places, _)| places)
+        let (least, most) = self.places?;
+        (least == most && least > 0 && self.has(seen::TRAILING_ZERO) && self.words + self.dates == 0).then_some(least)
     }
 
     fn add_places(&mut self, places: u8) {
         self.places = Some(self.places.map_or((places, places), |(least, most)| (least.min(places), most.max(places))));
     }
 
-    fn marks_are_doubtful(&self) -> bool {
-        (self.has_points && self.has_commas) || ((self.has_points || self.has_commas) && !self.has_sure_mark)
-    }
-
-    fn add_offset(&mut self, offset: Option<i32>) {
-        self.offset = self.offset.into_iter().chain(offset).max_by_key(|&own| (own.abs(), own));
+    /// A zone whose clocks showed each value as it is written, so that summer time moves no hour and no midnight. If
+    /// there is none, it is the offset that is furthest from UTC.
+    fn zone(&self) -> Option<Arc<str>> {
+        let furthest = self.offsets.iter().map(|&(_, offset)| offset).max_by_key(|&offset| (offset.abs(), offset))?;
+        let fits = |zone: &&Tz| {
+            self.offsets.iter().all(|&(instant, offset)| {
+                zone.timestamp_opt(instant, 0)
+                    .single()
+                    .is_some_and(|time| time.offset().fix().local_minus_utc() == offset)
+            })
+        };
+        let varies = self.offsets.iter().any(|&(_, offset)| offset != furthest);
+        match TZ_VARIANTS.iter().take_while(|_| varies).find(fits) {
+            Some(zone) => Some(zone.name().into()),
+            None => Some(FixedOffset::east_opt(furthest)?.to_string().into()),
+        }
     }
 
     fn add_date(&mut self, date: &Spelled) {
         self.dates += 1;
-        self.day_first |= matches!(date, Spelled::DayFirst(_));
-        self.month_first |= matches!(date, Spelled::MonthFirst(_));
+        self.seen |= seen::LONG_CELL;
+        self.note(seen::DAY_FIRST, matches!(date, Spelled::DayFirst(_)));
+        self.note(seen::MONTH_FIRST, matches!(date, Spelled::MonthFirst(_)));
         if let Spelled::Plain(moment)
         | Spelled::DayFirst(moment)
         | Spelled::MonthFirst(moment)
         | Spelled::Either { day_first: moment, .. } = date
         {
-            self.has_clock |= moment.has_clock;
-            self.add_offset(moment.offset);
+            self.note(seen::CLOCK, moment.has_clock);
+            let half_hour = |offset| (moment.wall.and_utc().timestamp() - i64::from(offset)).div_euclid(1800) * 1800;
+            self.offsets.extend(moment.offset.map(|offset| (half_hour(offset), offset)));
         }
     }
 
-    fn add_other(&mut self, text: &str, decimal_commas: bool) {
-        let (spelling, is_number) = match text.split_once([',', '.']).filter(|_| decimal_commas) {
-            None => Spelling::of(text),
-            Some((whole, fraction)) => {
-                self.has_commas |= text.contains(',');
-                self.has_points |= text.contains('.');
-                self.has_sure_mark |= fraction.len() != 3 || matches!(whole, "0" | "-0") || whole.len() > 4;
-                Spelling::of(&format!("{whole}.{fraction}"))
-            }
+    fn add_other(&mut self, text: &str) {
+        self.note(seen::LONG_CELL, !matches!(text.as_bytes(), [only] if only.is_ascii_alphanumeric()));
+        let with_point = numbers::plain(text, DecimalMark::Point);
+        // Only a comma, or a point before groups of three digits, can have another reading.
+        let may_differ = with_point.is_none() || text.contains(',') || text.bytes().rev().nth(3) == Some(b'.');
+        let with_comma = may_differ.then(|| numbers::plain(text, DecimalMark::Comma)).flatten();
+        // 1E5 may be a code, and 1e-5 and 1.5e+20 are not.
+        let is_doubtful = |number: &str| number.contains(['e', 'E']) && !number[1..].contains(['+', '-', '.']);
+        let Some(number) = with_point.as_deref().or(with_comma.as_deref()).filter(|number| !is_doubtful(number)) else {
+            let is_boolean = text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false");
+            *(if is_boolean { &mut self.booleans } else { &mut self.words }) += 1;
+            self.first_word.get_or_insert_with(|| text.to_owned());
+            return self.note(seen::LETTERED_CODE, is_lettered_code(text));
         };
-        self.add_places(decimal_places(text, decimal_commas).unwrap_or(0));
-        *(if is_number { &mut self.numbers } else { &mut self.others }) += 1;
-        self.spelling = Some(self.spelling.map_or(spelling, |seen| seen.and(spelling)));
+        self.numbers += 1;
+        self.note(seen::POINT, with_comma.is_none() && number.contains('.'));
+        self.note(seen::COMMA, with_point.is_none());
+        let is_ambiguous = with_point.is_some() && with_comma.is_some() && with_point != with_comma;
+        let unsigned = number.trim_start_matches(['-', '+']);
+        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+        let are_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+        self.note(seen::LEADING_ZERO, whole.len() > 1 && whole.starts_with('0') && are_digits(whole));
+        self.note(seen::LONG_INTEGER, whole.len() > DIGITS && are_digits(unsigned));
+        self.note(seen::FRACTION, is_ambiguous || number.parse::<i64>().is_err());
+        self.note(seen::TRAILING_ZERO, fraction.len() > 1 && fraction.ends_with('0') && are_digits(fraction));
+        self.note(seen::OTHER_MAGNITUDE, whole.len() != 3 || unsigned != text || fraction.len() > 2);
+        let fits_decimal = [whole, fraction].iter().all(|part| part.len() <= DIGITS && are_digits(part));
+        self.add_places(if fits_decimal { fraction.len() as u8 } else { 0 });
     }
 }
 
 /// The most that a decimal has on either side of its point.
 const DIGITS: usize = 15;
 
-fn decimal_places(text: &str, decimal_commas: bool) -> Option<u8> {
-    let unsigned = text.strip_prefix('-').unwrap_or(text);
-    let (whole, fraction) = unsigned.split_once(|own| own == '.' || (decimal_commas && own == ','))?;
-    let are_digits = |part: &str| (1..=DIGITS).contains(&part.len()) && part.bytes().all(|own| own.is_ascii_digit());
-    (are_digits(whole) && are_digits(fraction) && (whole == "0" || !whole.starts_with('0')))
-        .then_some(fraction.len() as u8)
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Spelling {
-    /// `60`
-    Integer,
-    /// `60.0`
-    PointZero,
-    /// `60.5`, and a column that has both it and `60`, or both it and `60.0`.
-    Fraction,
-    FractionOrInteger,
-    FractionOrPointZero,
-    /// An integer that a float would round.
-    Long,
-    Boolean,
-    Text,
-}
-
-impl Spelling {
-    /// And whether it is a number at all, as `042` is.
-    fn of(text: &str) -> (Self, bool) {
-        let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
-        let plain = matches!(digits, [b'1'..=b'9', ..] | [b'0', b'.', ..]) || text == "0";
-        if plain && text.parse::<i64>().is_ok() {
-            return (if digits.len() > 15 { Self::Long } else { Self::Integer }, true);
-        }
-        let Ok(number) = text.parse::<f64>() else {
-            let is_boolean = text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false");
-            return (if is_boolean { Self::Boolean } else { Self::Text }, false);
-        };
-        let significant = digits.iter().skip_while(|own| b"0.".contains(own)).take_while(|own| !b"eE".contains(own));
-        let spelling = match text {
-            "NaN" | "nan" | "inf" | "-inf" | "Inf" | "-Inf" => Self::Fraction,
-            _ if !plain || !number.is_finite() || significant.count() > 18 => Self::Text,
-            _ if text.ends_with(".0") => Self::PointZero,
-            // 1E5 may be a code, and 1e-5 and 1.5e+20 are not.
-            _ if text.contains(['e', 'E']) && text[1..].contains(['+', '-']) => Self::Fraction,
-            _ if text.contains('.') && !text.ends_with(['0', '.']) => Self::Fraction,
-            _ => Self::Text,
-        };
-        (spelling, true)
-    }
-
-    /// `60` beside `60.0` stays text, since as numbers they would be one value.
-    fn and(self, other: Self) -> Self {
-        match (self.min(other), self.max(other)) {
-            (low, high) if low == high => low,
-            (Self::Integer, Self::Long) => Self::Long,
-            (Self::Integer | Self::Fraction, Self::Fraction | Self::FractionOrInteger) => Self::FractionOrInteger,
-            (Self::PointZero | Self::Fraction, Self::Fraction | Self::FractionOrPointZero) => Self::FractionOrPointZero,
-            _ => Self::Text,
-        }
-    }
-
-    fn data_type(self) -> DataType {
-        match self {
-            Self::Integer | Self::Long => DataType::Int64,
-            Self::PointZero | Self::Fraction | Self::FractionOrInteger | Self::FractionOrPointZero => DataType::Float64,
-            Self::Boolean => DataType::Boolean,
-            Self::Text => DataType::Utf8,
-        }
-    }
+/// A few capitals and then a digit, as `V5861` and `E11.9` have.
+fn is_lettered_code(text: &str) -> bool {
+    let rest = text.trim_start_matches(|letter: char| letter.is_ascii_uppercase());
+    (1..=3).contains(&(text.len() - rest.len()))
+        && rest.starts_with(|digit: char| digit.is_ascii_digit())
+        && rest.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte))
 }

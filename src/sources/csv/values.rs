@@ -1,15 +1,20 @@
 //! Turns the cells of one file's column into an array.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use arrow::array::timezone::Tz;
 use arrow::array::{
     ArrayRef, BooleanBuilder, Date32Builder, Decimal128Builder, Float64Builder, Int64Builder, NullBuilder,
     StringBuilder, TimestampMicrosecondBuilder,
 };
-use arrow::datatypes::{DataType, Date32Type, Field};
+use arrow::compute::kernels::cast_utils::parse_decimal;
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Field};
+use chrono::{NaiveTime, TimeDelta, TimeZone};
 
 use super::Options;
 use super::dates::{self, Moment, Spelled};
+use super::numbers::{self, DecimalMark};
 use super::survey::Survey;
 use super::typing::{Lens, marks_missing};
 
@@ -18,7 +23,8 @@ enum Builder {
     Text(StringBuilder),
     Integer(Int64Builder),
     Number(Float64Builder),
-    Decimal(Decimal128Builder),
+    /// With its precision and its places.
+    Decimal(Decimal128Builder, u8, i8),
     Boolean(BooleanBuilder),
     Date(Date32Builder),
     Timestamp(TimestampMicrosecondBuilder),
@@ -35,13 +41,16 @@ struct Reading<'a> {
     markers_are_missing: bool,
     /// Whether another column of the file has a marker such as NA for a missing value.
     markers_are_doubtful: bool,
-    decimal_commas: bool,
+    decimal_mark: Option<DecimalMark>,
+    has_semicolons: bool,
     day_first: Option<bool>,
-    zoned: bool,
+    zone: Option<Tz>,
 }
 
 /// Completes "'value' in column …".
 type Complaint = &'static str;
+
+const NOT_A_NUMBER: Complaint = "is not a number, as the others are; mend it, list it in read_csv's `nulls`, or give the column the type text in `types`";
 
 impl<'a> Values<'a> {
     pub fn new(field: &Field, position: usize, survey: &Survey, options: &'a Options) -> Self {
@@ -49,7 +58,9 @@ impl<'a> Values<'a> {
             DataType::Null => Builder::Null(NullBuilder::new()),
             DataType::Int64 => Builder::Integer(Int64Builder::new()),
             DataType::Float64 => Builder::Number(Float64Builder::new()),
-            own @ DataType::Decimal128(..) => Builder::Decimal(Decimal128Builder::new().with_data_type(own.clone())),
+            &DataType::Decimal128(precision, places) => {
+                Builder::Decimal(Decimal128Builder::new().with_data_type(field.data_type().clone()), precision, places)
+            }
             DataType::Boolean => Builder::Boolean(BooleanBuilder::new()),
             DataType::Date32 => Builder::Date(Date32Builder::new()),
             DataType::Timestamp(_, zone) => {
@@ -61,9 +72,10 @@ impl<'a> Values<'a> {
         let reading = Reading {
             markers_are_missing: !matches!(builder, Builder::Text(_)) || lens.markers_are_missing(tally),
             markers_are_doubtful: survey.marks_missing_values && options.nulls.is_none(),
-            decimal_commas: survey.decimal_commas,
+            decimal_mark: lens.decimal_mark(tally, survey.has_semicolons),
+            has_semicolons: survey.has_semicolons,
             day_first: tally.is_day_first(),
-            zoned: matches!(field.data_type(), DataType::Timestamp(_, Some(_))),
+            zone: if let DataType::Timestamp(_, Some(zone)) = field.data_type() { zone.parse().ok() } else { None },
             lens,
             options,
         };
@@ -76,12 +88,13 @@ impl<'a> Values<'a> {
         match &mut self.builder {
             Builder::Null(nulls) => nulls.append_null(),
             Builder::Text(texts) => texts.append_option(cell),
-            Builder::Integer(integers) => integers.append_option(cell.map(integer).transpose()?),
+            Builder::Integer(integers) => integers.append_option(cell.map(|text| reading.integer(text)).transpose()?),
             Builder::Number(numbers) => numbers.append_option(cell.map(|own| reading.number(own)).transpose()?),
-            // All its values have as many places.
-            Builder::Decimal(decimals) => {
-                let digits = cell.map(|own| own.replace(['.', ','], "").parse());
-                decimals.append_option(digits.transpose().map_err(|_| "is not a number")?);
+            Builder::Decimal(decimals, precision, places) => {
+                let decimal = |text| {
+                    parse_decimal::<Decimal128Type>(&reading.plain(text)?, *precision, *places).or(Err(NOT_A_NUMBER))
+                };
+                decimals.append_option(cell.map(decimal).transpose()?);
             }
             Builder::Boolean(flags) => flags.append_option(cell.map(|own| own.eq_ignore_ascii_case("true"))),
             Builder::Date(days) => {
@@ -99,20 +112,12 @@ impl<'a> Values<'a> {
             Builder::Text(own) => Arc::new(own.finish()),
             Builder::Integer(own) => Arc::new(own.finish()),
             Builder::Number(own) => Arc::new(own.finish()),
-            Builder::Decimal(own) => Arc::new(own.finish()),
+            Builder::Decimal(own, ..) => Arc::new(own.finish()),
             Builder::Boolean(own) => Arc::new(own.finish()),
             Builder::Date(own) => Arc::new(own.finish()),
             Builder::Timestamp(own) => Arc::new(own.finish()),
         }
     }
-}
-
-/// pandas writes the integers of a column with gaps as `12.0`, and R writes round ones as `4e+05`.
-fn integer(text: &str) -> Result<i64, Complaint> {
-    let scientific =
-        || text.parse::<f64>().ok().filter(|own| text.contains("e+") && own.fract() == 0.0 && own.abs() < 1e15);
-    let plain = text.strip_suffix(".0").unwrap_or(text).parse().ok();
-    plain.or_else(|| scientific().map(|own| own as i64)).ok_or("is not an integer")
 }
 
 impl Reading<'_> {
@@ -128,9 +133,30 @@ impl Reading<'_> {
         }
     }
 
+    /// The number as Rust spells it.
+    fn plain<'t>(&self, text: &'t str) -> Result<Cow<'t, str>, Complaint> {
+        let is_in_doubt =
+            self.decimal_mark.is_none() && (text.contains(',') || (self.has_semicolons && text.contains('.')));
+        match numbers::plain(text, self.decimal_mark.unwrap_or(DecimalMark::Point)) {
+            Some(number) if !is_in_doubt => Ok(number),
+            None if numbers::plain(text, DecimalMark::Comma).is_none() => Err(NOT_A_NUMBER),
+            _ => Err("is ambiguous, since the other rows do not settle what marks a decimal; give read_csv \
+                      decimal => '.' or ',', or give the column the type text in `types`"),
+        }
+    }
+
     fn number(&self, text: &str) -> Result<f64, Complaint> {
-        let number = if self.decimal_commas { text.replace(',', ".").parse() } else { text.parse() };
-        number.map_err(|_| "is not a number, as the others are; mend it, or give read_csv `nulls` or `types`")
+        match text.parse() {
+            Ok(number) if self.decimal_mark == Some(DecimalMark::Point) => Ok(number),
+            _ => self.plain(text)?.parse().or(Err(NOT_A_NUMBER)),
+        }
+    }
+
+    /// pandas writes the integers of a column with gaps as `12.0`, and R writes round ones as `4e+05`.
+    fn integer(&self, text: &str) -> Result<i64, Complaint> {
+        let is_whole = |number: &f64| number.fract() == 0.0 && number.abs() < 1e15;
+        let plain = text.strip_suffix(".0").unwrap_or(text).parse().ok();
+        plain.or_else(|| self.number(text).ok().filter(is_whole).map(|number| number as i64)).ok_or("is not an integer")
     }
 
     fn moment(&self, text: &str) -> Result<Moment, Complaint> {
@@ -153,10 +179,23 @@ impl Reading<'_> {
     }
 
     fn microseconds(&self, text: &str) -> Result<i64, Complaint> {
-        let Moment { wall, offset, .. } = self.moment(text)?;
-        if offset.is_none() && self.zoned {
-            return Err("has no time zone, though others have one");
+        let Moment { wall, offset, has_clock } = self.moment(text)?;
+        let Some(zone) = self.zone else { return Ok(wall.and_utc().timestamp_micros()) };
+        let time = match offset {
+            Some(offset) => zone.from_utc_datetime(&(wall - TimeDelta::seconds(offset.into()))),
+            None => zone
+                .from_local_datetime(&wall)
+                .earliest()
+                .filter(|_| !has_clock)
+                .ok_or("has no time zone, though others have one")?,
+        };
+        // A window takes midnight for an unknown hour.
+        if self.lens.is_time && (wall.time() == NaiveTime::MIN) != (time.time() == NaiveTime::MIN) {
+            return Err(
+                "would gain or lose its midnight on one clock with the others, whose offsets fit no time zone; give \
+                        read_csv the type text for it, and CAST that AS TIMESTAMP for local times or AS TIMESTAMPTZ for instants",
+            );
         }
-        Ok(wall.and_utc().timestamp_micros() - i64::from(offset.unwrap_or(0)) * 1_000_000)
+        Ok(time.timestamp_micros())
     }
 }
