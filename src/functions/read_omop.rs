@@ -1,20 +1,30 @@
 //! `read_omop`: the events of an extract in the OMOP Common Data Model.
 
+use arrow::compute::kernels::cmp::neq;
 use foldhash::HashMap;
 
 use super::read_csv::DATE_FORMAT;
 use crate::engine::{Basis, Column, Function, Job, Kind, Opener, Others, Parameter, Result, Shape, Value, plural};
-use crate::relations::columns::{PATIENT_ID, TEXT, carried_fields, complete_rows, read_texts};
+use crate::relations::columns::{MOMENT, PATIENT_ID, TEXT, carried_fields, complete_rows, read_texts};
 use crate::relations::events::{CODE_COLUMN, TIME_COLUMN};
 use crate::sources::omop;
 
 const EVENTS: Shape = Shape {
-    columns: &[PATIENT_ID, TIME_COLUMN, CODE_COLUMN, Column::required("domain", &TEXT)],
+    columns: &[
+        PATIENT_ID,
+        TIME_COLUMN,
+        CODE_COLUMN,
+        Column::required("domain", &TEXT),
+        Column::required("original_time", &MOMENT),
+    ],
     others: Others::Carried,
 };
 const OPEN: Opener = |session, folder, with| {
-    let options =
-        omop::Options { source_codes: with.choice("codes") == "source", date_format: with.texts("date_format").pop() };
+    let options = omop::Options {
+        source_codes: with.choice("codes") == "source",
+        redate: with.flag("redate"),
+        date_format: with.texts("date_format").pop(),
+    };
     Box::pin(async { Ok(omop::open(session, folder, options).await?) })
 };
 
@@ -24,6 +34,7 @@ pub static READ_OMOP: Function = Function {
         Parameter::required("folder", Kind::Path(&EVENTS, OPEN)),
         Parameter::with_default("codes", Kind::Choice(&["concept", "source"]), Value::Choice("concept")),
         DATE_FORMAT,
+        Parameter::with_default("redate", Kind::Flag, Value::Flag(true)).named_only(),
     ],
     basis: Basis::Patient,
     plan: |arguments| Ok(carried_fields(arguments.schema("folder"), &[])),
@@ -34,9 +45,11 @@ fn run(job: &Job) -> Result<()> {
     let has_source_codes = job.arguments.choice("codes") == "source";
     // Each code's domain, or `None` once it has been seen in two.
     let (mut skipped, mut domains) = (0, HashMap::<String, Option<String>>::default());
+    let mut moved = 0;
     job.input("folder").for_each(|batch| {
         let (events, incomplete) = complete_rows(batch, &["patient_id", "time", "code"])?;
         skipped += incomplete;
+        moved += neq(&events["time"], &events["original_time"])?.true_count();
         if has_source_codes {
             let (codes, own_domains) = (read_texts(&events["code"])?, read_texts(&events["domain"])?);
             for (code, domain) in codes.iter().flatten().zip(own_domains.iter().flatten()) {
@@ -52,6 +65,12 @@ fn run(job: &Job) -> Result<()> {
     if skipped > 0 {
         let code = if has_source_codes { "source value" } else { "mapped concept" };
         job.notify(&format!("left out {} with no person, date or {code}", plural(skipped, "row")));
+    }
+    if moved > 0 {
+        let rows = plural(moved, "row");
+        job.notify(&format!(
+            "moved {rows} to the end of their visits, when they were coded; redate => false keeps the extract's dates"
+        ));
     }
     if let shared @ 1.. = domains.values().filter(|domain| domain.is_none()).count() {
         let codes = plural(shared, "source code");

@@ -78,3 +78,97 @@ fn parquet_as_pandas_r_and_warehouses_type_it_gives_the_same_events() {
     db.told("condition_occurrence.old.parquet: a table's name");
     assert_eq!(db.text("SELECT DISTINCT code FROM read_omop('{tmp}', 'source') WHERE domain = 'condition'"), "4280");
 }
+
+const STAY: &str =
+    "visit_occurrence_id,person_id,visit_concept_id,visit_start_date,visit_end_date\n7,1,9201,2020-01-01,2020-01-09";
+
+#[test]
+fn a_time_is_on_the_rows_own_date_and_clock() {
+    let db = Db::new();
+    db.write(
+        "csv/measurement.csv",
+        "person_id,measurement_concept_id,measurement_date,measurement_datetime,measurement_time
+         1,1,2020-01-02,,14:30
+         1,2,2020-01-02,2020-01-02 00:00:00,14:30:00
+         1,3,2020-01-02,1970-01-01 09:00:00,
+         1,4,2020-01-02,2020-01-02 23:30:00-05:00,
+         1,5,2020-01-02,,",
+    );
+    let times =
+        |folder: &str| db.text(&format!("SELECT code, strftime(time, '%d %H:%M') FROM read_omop('{{tmp}}/{folder}')"));
+    assert_eq!(times("csv"), "1 02 14:30 | 2 02 14:30 | 3 02 00:00 | 4 02 23:30 | 5 02 00:00");
+    db.run(
+        "COPY (SELECT 1 AS person_id, DATE '2020-01-02' AS death_date, 
+                 arrow_cast('2020-01-02 23:30:00', 'Timestamp(µs, \"America/New_York\")') AS death_datetime)
+         TO '{tmp}/zoned/death.parquet'",
+    );
+    assert_eq!(times("zoned"), "death 02 23:30");
+    // Version 5.3.0 has the time of day before the datetime, and later versions have it after.
+    for (folder, cells) in [("early", "14:30:00,2020-01-02 14:30:00"), ("late", "2020-01-02 14:30:00,14:30:00")] {
+        db.write(&format!("{folder}/measurement.csv"), format!("9,1,3,2020-01-02,{cells},32817,,7.5,,,,,,,,a,,,x"));
+        assert_eq!(times(folder), "3 02 14:30");
+    }
+}
+
+#[test]
+fn what_is_coded_at_discharge_moves_in_every_domain_unless_redating_is_off() {
+    let db = Db::new();
+    db.write("visit_occurrence.csv", STAY);
+    let billed = [44818709, 44818713, 45756835, 45756855, 32816, 32869, 32886];
+    for (table, date) in [
+        ("procedure_occurrence", "procedure_date"),
+        ("measurement", "measurement_date"),
+        ("device_exposure", "device_exposure_start_date"),
+    ] {
+        let domain = table.split('_').next().unwrap();
+        let rows = billed.map(|provenance| format!("1,5,2020-01-01,{provenance},7\n")).concat();
+        let header = format!("person_id,{domain}_concept_id,{date},{domain}_type_concept_id,visit_occurrence_id");
+        db.write(&format!("{table}.csv"), format!("{header}\n{rows}1,6,2020-01-01,32817,7"));
+    }
+    db.write(
+        "condition_occurrence.csv",
+        "person_id,condition_concept_id,condition_start_date,condition_type_concept_id,condition_status_concept_id,visit_occurrence_id
+         1,11,2020-01-02,32817,32896,7
+         1,12,2020-01-01,32821,32890,7
+         1,13,2020-01-01,32862,,7
+         1,14,2020-01-01,45905770,0,7",
+    );
+    let days = |options: &str| {
+        db.text(&format!("SELECT code, day(time), count(*) FROM read_omop('{{tmp}}'{options}) GROUP BY 1, 2"))
+    };
+    assert_eq!(days(""), "11 9 1 | 12 1 1 | 13 1 1 | 14 1 1 | 5 9 21 | 6 1 3 | 9201 1 1");
+    db.told("moved 22 rows to the end of their visits");
+    assert_eq!(days(", redate => false"), "11 2 1 | 12 1 1 | 13 1 1 | 14 1 1 | 5 1 21 | 6 1 3 | 9201 1 1");
+    assert!(!db.notices().contains("moved"));
+}
+
+#[test]
+fn results_units_statuses_and_ends_are_carried() {
+    let db = Db::new();
+    db.write(
+        "measurement.csv",
+        "person_id,measurement_concept_id,measurement_date,value_as_number,value_as_concept_id,unit_concept_id
+         1,3,2020-01-01,,9191,\n1,3,2020-01-01,,9189,0\n1,4,2020-01-01,7.5,4328749,8840\n1,5,2020-01-01,,0,",
+    );
+    db.write(
+        "condition_occurrence.csv",
+        "person_id,condition_concept_id,condition_start_date,condition_end_date,condition_status_concept_id\n1,6,2020-01-01,2020-02-01,32890",
+    );
+    assert_eq!(
+        db.text("SELECT code, concept, value_concept, unit, status, end_time FROM read_omop('{tmp}')"),
+        "3=9189 3 9189 NULL NULL NULL | 3=9191 3 9191 NULL NULL NULL | 4 4 4328749 8840 NULL NULL | 5 5 NULL NULL NULL NULL | \
+         6 6 NULL NULL 32890 2020-02-01"
+    );
+}
+
+#[test]
+fn an_empty_table_does_not_hide_its_eras_and_a_misnamed_one_gets_a_hint() {
+    let db = Db::new();
+    db.write("eras/condition_occurrence.csv", "person_id,condition_concept_id,condition_start_date\n");
+    db.write("eras/condition_era.csv", "person_id,condition_concept_id,condition_era_start_date\n1,99,2020-01-01");
+    assert_eq!(db.text("SELECT code FROM read_omop('{tmp}/eras')"), "99");
+    for (folder, file) in [("prefixed", "CDM_death.csv"), ("nested", "export/death.csv")] {
+        db.write(&format!("{folder}/{file}"), "person_id,death_date\n1,2020-01-01");
+        db.is_refused(&format!("SELECT * FROM read_omop('{{tmp}}/{folder}')"), &format!("{file}: a table's name"));
+    }
+}

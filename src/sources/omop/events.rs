@@ -2,47 +2,60 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::DataType;
 use datafusion::common::{ScalarValue, exec_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
-use datafusion::functions::expr_fn::{btrim, coalesce, floor, greatest, isnan, nullif};
-use datafusion::functions_aggregate::expr_fn::max;
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Union, cast, col, ident, lit, when};
+use datafusion::functions::expr_fn::{btrim, coalesce, concat, floor, isnan, nullif};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Union, cast, col, ident, lit, when};
 
-use super::tables::{BILLED, KNOWN_ON_ARRIVAL, Part, Table};
+use super::Options;
+use super::redating::redated;
+use super::tables::{Part, Table};
+use super::times::{self, TIMESTAMP};
 use crate::engine::unpacked;
 use crate::sources::{self, column_names};
 
-type Opened = (&'static Table, sources::Table);
+pub struct Opened {
+    pub table: &'static Table,
+    pub rows: sources::Table,
+}
 
-pub fn plan(tables: &[Opened], source_codes: bool) -> Result<LogicalPlan> {
+pub fn plan(tables: &[Opened], options: &Options) -> Result<LogicalPlan> {
     let types_of = |parts: &'static [Part]| {
-        tables.iter().flat_map(move |opened| parts.iter().filter_map(move |&part| column_type(opened, part)))
+        tables.iter().flat_map(move |opened| parts.iter().filter_map(move |&part| opened.column_type(part)))
     };
-    let has_clock = types_of(&[Part::Date, Part::Datetime, Part::EndDatetime])
-        .any(|own| own != DataType::Date32 && !is_blank(&own));
-    let has_text_ids = types_of(&[Part::Person]).any(|own| own.is_string());
+    let has_clock = types_of(&[Part::Date, Part::Datetime, Part::TimeOfDay, Part::EndDatetime])
+        .any(|found| times::has_clock(&found));
+    let has_text_ids = types_of(&[Part::Person]).any(|found| found.is_string());
     let common = Common {
-        time: if has_clock { DataType::Timestamp(TimeUnit::Microsecond, None) } else { DataType::Date32 },
+        time: if has_clock { TIMESTAMP } else { DataType::Date32 },
         id: if has_text_ids { DataType::Utf8 } else { DataType::Int64 },
-        source_codes,
+        source_codes: options.source_codes,
     };
-    let visits = tables.iter().find(|(table, _)| table.domain == "visit");
+    let visits = tables.iter().find(|opened| opened.table.domain == "visit");
     let mut plans = Vec::new();
     for opened in tables {
         let mut events = common.select(opened)?;
-        if source_codes && opened.0.domain == "condition" {
+        if options.source_codes && opened.table.domain == "condition" {
             // A source code that maps to two concepts has a row for each.
             events = events.distinct()?;
         }
-        let (events, time) = match opened.0.name {
-            "condition_occurrence" => redated(events, visits.map(|own| common.select(own)).transpose()?, true)?,
-            "observation" => redated(events, visits.map(|own| common.select(own)).transpose()?, false)?,
-            _ => (events, col("original_time")),
+        let (events, time) = match options.redate {
+            true => redated(opened.table, events, visits.map(|visits| common.select(visits)).transpose()?)?,
+            false => (events, col("original_time")),
         };
-        let others = ["code", "domain", "numeric_value", "visit_id", "original_time"].map(col);
-        let columns = [col("patient_id"), time.alias("time")].into_iter().chain(others);
+        // A positive and a negative test are different events. Beside a number, the concept only grades it.
+        let has_result =
+            col("concept").is_not_null().and(col("value_concept").is_not_null()).and(col("numeric_value").is_null());
+        let code =
+            when(has_result, concat(vec![col("concept"), lit("="), col("value_concept")])).otherwise(col("concept"))?;
+        let columns = [col("patient_id"), time.alias("time"), code.alias("code")]
+            .into_iter()
+            .chain(
+                ["domain", "numeric_value", "visit_id", "original_time", "concept", "value_concept", "unit"].map(col),
+            )
+            .chain([cast(col("status_id"), DataType::Utf8).alias("status"), col("end_time")]);
         plans.push(Arc::new(events.project(columns)?.build()?));
     }
     Ok(match plans.len() {
@@ -51,14 +64,67 @@ pub fn plan(tables: &[Opened], source_codes: bool) -> Result<LogicalPlan> {
     })
 }
 
-fn column_type((table, provider): &Opened, part: Part) -> Option<DataType> {
-    let schema = provider.schema();
-    Some(unpacked(schema.field_with_name(&table.column(part)).ok()?.data_type()).clone()).filter(|own| !own.is_null())
-}
+impl Opened {
+    fn column_type(&self, part: Part) -> Option<DataType> {
+        let schema = self.rows.schema();
+        let found = unpacked(schema.field_with_name(&self.table.column(part)).ok()?.data_type());
+        (!found.is_null()).then(|| found.clone())
+    }
 
-/// The types that pandas and R give to a column with no values.
-fn is_blank(found: &DataType) -> bool {
-    found.is_floating() || *found == DataType::Boolean
+    fn require(&self, part: Part) -> Result<()> {
+        let (schema, name) = (self.rows.schema(), self.table.column(part));
+        if schema.column_with_name(&name).is_none() {
+            return exec_err!("{} has no column {name}, only {}", self.table.name, column_names(&schema));
+        }
+        Ok(())
+    }
+
+    /// A column as `wanted`, however the file has typed it. It is null if the table has none.
+    fn value(&self, part: Part, wanted: &DataType) -> Result<Expr> {
+        let Some(found) = self.column_type(part) else { return Ok(lit(ScalarValue::try_from(wanted)?)) };
+        let mut value = ident(self.table.column(part));
+        if wanted.is_temporal() {
+            if found.is_numeric() && (part == Part::Date || !found.is_floating()) {
+                return exec_err!("{} of {} is {found}, but must be a date", self.table.column(part), self.table.name);
+            }
+            return times::wall_time(value, &found, wanted);
+        }
+        if found.is_floating() {
+            value = when(!isnan(value.clone()), value).end()?;
+        }
+        let text = |value| cast(value, DataType::Utf8);
+        let value = match found {
+            // An id or a code that is a float or a decimal would print as 1.0.
+            _ if wanted.is_string() && found.is_numeric() && !found.is_integer() => {
+                let whole = text(cast(value.clone(), DataType::Int64));
+                when(floor(value.clone()).eq(value.clone()), whole).otherwise(text(value))?
+            }
+            _ if found.is_string() && !wanted.is_string() => nullif(btrim(vec![text(value)]), lit("")),
+            _ => value,
+        };
+        Ok(cast(value, wanted.clone()))
+    }
+
+    /// Concept 0 means that there is none.
+    fn concept(&self, part: Part) -> Result<Expr> {
+        Ok(nullif(self.value(part, &DataType::Int64)?, lit(0i64)))
+    }
+
+    /// From `date`, and from those of `datetimes` that the table has.
+    fn time(&self, date: Part, datetimes: &[Part], wanted: &DataType) -> Result<Expr> {
+        let mut date = self.value(date, wanted)?;
+        let mut with_clock = Vec::new();
+        for &part in datetimes {
+            match self.column_type(part) {
+                Some(found) if times::has_clock(&found) => {
+                    with_clock.push(times::on_date(ident(self.table.column(part)), &found, &date)?);
+                }
+                Some(_) if part != Part::TimeOfDay => date = coalesce(vec![date, self.value(part, wanted)?]),
+                _ => {}
+            }
+        }
+        times::best_of(date, with_clock)
+    }
 }
 
 /// What the tables must agree on.
@@ -70,86 +136,31 @@ struct Common {
 
 impl Common {
     fn select(&self, opened: &Opened) -> Result<LogicalPlanBuilder> {
-        let (table, provider) = opened;
-        let optional = |part, to: &DataType| {
-            let Some(found) = column_type(opened, part) else { return Ok(lit(ScalarValue::try_from(to)?)) };
-            let mut value = ident(table.column(part));
-            if found.is_floating() {
-                value = when(!isnan(value.clone()), value).end()?;
-            }
-            let text = |value| cast(value, DataType::Utf8);
-            let value = match found {
-                _ if to.is_temporal() && is_blank(&found) && part != Part::Date => text(value),
-                _ if to.is_temporal() && found.is_numeric() => {
-                    return exec_err!("{} of {} is {found}, but must be a date", table.column(part), table.name);
-                }
-                // An id or a code that is a float or a decimal would print as 1.0.
-                _ if to.is_string() && found.is_numeric() && !found.is_integer() => {
-                    let whole = text(cast(value.clone(), DataType::Int64));
-                    when(floor(value.clone()).eq(value.clone()), whole).otherwise(text(value))?
-                }
-                _ if found.is_string() && !to.is_string() => nullif(btrim(vec![text(value)]), lit("")),
-                _ => value,
-            };
-            Ok(cast(value, to.clone()))
-        };
-        let required = |part, to: &DataType| match provider.schema().column_with_name(&table.column(part)) {
-            Some(_) => optional(part, to),
-            None => {
-                let names = column_names(&provider.schema());
-                exec_err!("{} has no column {}, only {names}", table.name, table.column(part))
-            }
-        };
-        let code = match table.domain {
+        let table = opened.table;
+        let concept_as_text = |part| opened.concept(part).map(|concept| cast(concept, DataType::Utf8));
+        let concept = match table.domain {
             "death" => lit("death"),
             // A visit's source value is often the hospital's own number for it.
             domain if self.source_codes && domain != "visit" => {
-                nullif(btrim(vec![required(Part::Source, &DataType::Utf8)?]), lit(""))
+                opened.require(Part::Source)?;
+                nullif(btrim(vec![opened.value(Part::Source, &DataType::Utf8)?]), lit(""))
             }
-            _ => cast(nullif(required(Part::Concept, &DataType::Int64)?, lit(0i64)), DataType::Utf8),
+            _ => opened.require(Part::Concept).and_then(|()| concept_as_text(Part::Concept))?,
         };
-        let start = coalesce(vec![optional(Part::Datetime, &self.time)?, required(Part::Date, &self.time)?]);
-        let end = coalesce(vec![optional(Part::EndDatetime, &self.time)?, optional(Part::EndDate, &self.time)?]);
-        LogicalPlanBuilder::scan(table.name, provider_as_source(Arc::clone(provider)), None)?.project([
-            required(Part::Person, &self.id)?.alias("patient_id"),
-            start.alias("original_time"),
-            end.alias("own_end"),
-            code.alias("code"),
+        opened.require(Part::Date)?;
+        opened.require(Part::Person)?;
+        LogicalPlanBuilder::scan(table.name, provider_as_source(Arc::clone(&opened.rows)), None)?.project([
+            opened.value(Part::Person, &self.id)?.alias("patient_id"),
+            opened.time(Part::Date, &[Part::Datetime, Part::TimeOfDay], &self.time)?.alias("original_time"),
+            opened.time(Part::EndDate, &[Part::EndDatetime], &self.time)?.alias("end_time"),
+            concept.alias("concept"),
             lit(table.domain).alias("domain"),
-            optional(Part::Value, &DataType::Float64)?.alias("numeric_value"),
-            optional(Part::Visit, &DataType::Utf8)?.alias("visit_id"),
-            optional(Part::Provenance, &DataType::Int64)?.alias("provenance"),
+            opened.value(Part::Value, &DataType::Float64)?.alias("numeric_value"),
+            concept_as_text(Part::ValueConcept)?.alias("value_concept"),
+            concept_as_text(Part::Unit)?.alias("unit"),
+            opened.concept(Part::Status)?.alias("status_id"),
+            opened.value(Part::Visit, &DataType::Utf8)?.alias("visit_id"),
+            opened.value(Part::Provenance, &DataType::Int64)?.alias("provenance"),
         ])
     }
-}
-
-/// A bill is coded at discharge, but often dated at admission, when nobody knew what it would say. So is a diagnosis
-/// of unstated origin that is dated at the very start of its visit, if `suspect_arrivals`.
-fn redated(
-    events: LogicalPlanBuilder,
-    visits: Option<LogicalPlanBuilder>,
-    suspect_arrivals: bool,
-) -> Result<(LogicalPlanBuilder, Expr)> {
-    let (time, provenance) = (|| col("original_time"), || col("provenance"));
-    let is_billed =
-        BILLED.map(|(low, high)| provenance().between(lit(low), lit(high))).into_iter().fold(lit(false), Expr::or);
-    let later = |end| greatest(vec![time(), end]);
-    let Some(visits) = visits else {
-        return Ok((events, when(is_billed, later(col("own_end"))).otherwise(time())?));
-    };
-    // Grouped, so that a repeated visit does not repeat its diagnoses.
-    let visits = visits.aggregate(
-        [col("patient_id").alias("visitor"), col("visit_id").alias("visit")],
-        [max(time()).alias("visit_start"), max(col("own_end")).alias("visit_end")],
-    )?;
-    let on = [col("patient_id").eq(col("visitor")), col("visit_id").eq(col("visit"))];
-    let is_known_on_arrival = provenance().in_list(KNOWN_ON_ARRIVAL.map(lit).into(), false).is_true();
-    let is_momentary = col("own_end").eq(time()).and(cast(time(), DataType::Date32).not_eq(time())).is_true();
-    let is_suspect =
-        lit(suspect_arrivals).and(time().lt_eq(col("visit_start"))).and(!is_known_on_arrival.or(is_momentary));
-    let is_same_day = cast(time(), DataType::Date32).eq(cast(col("visit_start"), DataType::Date32));
-    let time = when(is_billed, later(coalesce(vec![col("visit_end"), col("own_end")])))
-        .when(is_suspect.and(is_same_day), later(col("visit_end")))
-        .otherwise(time())?;
-    Ok((events.join_on(visits.build()?, JoinType::Left, on)?, time))
 }

@@ -1,7 +1,9 @@
 //! The event tables of an OMOP extract, as one relation.
 
 mod events;
+mod redating;
 mod tables;
+mod times;
 
 use std::sync::Arc;
 
@@ -9,56 +11,98 @@ use datafusion::catalog::Session;
 use datafusion::common::exec_err;
 use datafusion::datasource::ViewTable;
 use datafusion::error::Result;
+use datafusion::physical_plan::execute_stream;
+use futures::TryStreamExt;
 
 use super::csv::{self, Declared};
 use super::files::{self, DataFile, Format};
 use super::{Only, Selection};
 use crate::engine::Notices;
+use events::Opened;
 use tables::{PARTS, Part, TABLES, Table};
 
 pub struct Options {
     pub source_codes: bool,
+    pub redate: bool,
     pub date_format: Option<String>,
 }
 
 /// A row whose concept is 0 has a null code.
 pub async fn open(session: &dyn Session, folder: &str, options: Options) -> Result<super::Table> {
     let files = files::list(session, folder).await?;
-    let is_there = |name: &str| files.iter().any(|file| belongs_to(file, name));
-    let mut opened = Vec::new();
-    for table in TABLES.iter().filter(|own| is_there(own.name) && !own.era_of.is_some_and(is_there)) {
+    let mut opened = Vec::<Opened>::new();
+    for table in
+        TABLES.iter().filter(|table| files.iter().any(|file| belongs_to(file, table.name) && file.meta.size > 0))
+    {
+        if let Some(detailed) = opened.iter().position(|opened| Some(opened.table.name) == table.era_of) {
+            if has_rows(session, &opened[detailed].rows).await? {
+                continue;
+            }
+            opened.remove(detailed);
+        }
+        let rows = open_table(session, folder, table, &options).await?;
         if options.source_codes && table.era_of.is_some() {
-            return exec_err!("{} has no source codes; use codes => 'concept'", table.name);
+            if has_rows(session, &rows).await? {
+                return exec_err!("{} has no source codes; use codes => 'concept'", table.name);
+            }
+            continue;
         }
-        let types = PARTS.iter().filter_map(|&part| Some((table.column(part), declared(part)?))).collect();
-        let reading = csv::Options { types, date_format: options.date_format.clone(), ..csv::Options::default() };
-        let mut selection = Selection { path: folder.into(), only: Only::OmopTable(table.name), options: reading };
-        if let (Format::Csv | Format::Unknown, files) = selection.files(session).await? {
-            selection.options.columns = standard_header(table, &files[0]).await?;
-            selection.options.header = (!selection.options.columns.is_empty()).then_some(false);
-        }
-        opened.push((table, selection.open(session).await?));
+        opened.push(Opened { table, rows });
     }
+    let lookalikes: Vec<_> =
+        files.iter().filter(|file| is_lookalike(file)).map(|file| file.name.as_str()).take(10).collect();
+    let passed_over = (!lookalikes.is_empty()).then(|| {
+        let rule = "a table's name must begin that of a file or folder directly in this one, and may be followed only by a shard's number";
+        format!("passed over {}: {rule}", lookalikes.join(", "))
+    });
     if opened.is_empty() {
+        super::table_formats::refuse(folder, &files).await?;
+        let hint = passed_over.map(|message| format!("; {message}")).unwrap_or_default();
         return exec_err!(
-            "'{folder}' has no OMOP table of events, such as condition_occurrence.csv or drug_era.parquet"
+            "'{folder}' has no OMOP table of events, such as condition_occurrence.csv or drug_era.parquet{hint}"
         );
     }
-    let names: Vec<_> = opened.iter().map(|(table, _)| table.name).collect();
-    Notices::of(session.config()).tell("read_omop", &format!("found {}", names.join(", ")));
-    let is_lookalike = |file: &&DataFile| {
-        let name =
-            file.below.first().map(|own| own.to_lowercase().replace("observation_period", "")).unwrap_or_default();
-        TABLES.iter().any(|own| name.contains(own.name)) && !TABLES.iter().any(|own| belongs_to(file, own.name))
-    };
-    if let names @ [_, ..] =
-        &files.iter().filter(is_lookalike).map(|own| own.name.as_str()).take(10).collect::<Vec<_>>()[..]
-    {
-        let message =
-            format!("passed over {}: a table's name may be followed only by a shard's number", names.join(", "));
+    let names: Vec<_> = opened.iter().map(|opened| opened.table.name).collect();
+    for message in [format!("found {}", names.join(", "))].into_iter().chain(passed_over) {
         Notices::of(session.config()).tell("read_omop", &message);
     }
-    Ok(Arc::new(ViewTable::new(events::plan(&opened, options.source_codes)?, None)))
+    Ok(Arc::new(ViewTable::new(events::plan(&opened, &options)?, None)))
+}
+
+async fn open_table(session: &dyn Session, folder: &str, table: &Table, options: &Options) -> Result<super::Table> {
+    let reading = csv::Options {
+        types: PARTS.iter().filter_map(|&part| Some((table.column(part), declared(part)?))).collect(),
+        date_format: options.date_format.clone(),
+        ignores_offsets: true,
+        ..csv::Options::default()
+    };
+    let mut selection = Selection { path: folder.into(), only: Only::OmopTable(table.name), options: reading };
+    if let (Format::Csv | Format::Unknown, files) = selection.files(session).await? {
+        let reading = &mut selection.options;
+        reading.columns = standard_header(table, &files).await?;
+        reading.header = (!reading.columns.is_empty()).then_some(false);
+        // With no header, the datetime's place may hold the time of day.
+        if reading.columns.contains(&table.column(Part::TimeOfDay)) {
+            reading.types.retain(|(name, _)| *name != table.column(Part::Datetime));
+        }
+    }
+    selection.open(session).await
+}
+
+async fn has_rows(session: &dyn Session, table: &super::Table) -> Result<bool> {
+    let mut batches = execute_stream(table.scan(session, Some(&Vec::new()), &[], Some(1)).await?, session.task_ctx())?;
+    while let Some(batch) = batches.try_next().await? {
+        if batch.num_rows() > 0 {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Such as `CDM_death.csv`, or `export/death.csv`.
+fn is_lookalike(file: &DataFile) -> bool {
+    let path = file.below.join("/").to_lowercase().replace("observation_period", "");
+    TABLES.iter().any(|table| path.contains(table.name)) && !TABLES.iter().any(|table| belongs_to(file, table.name))
 }
 
 /// `death.csv`, `DEATH.csv.gz`, `death_part_001.parquet`, or anything in a folder `death`.
@@ -73,11 +117,13 @@ pub(super) fn belongs_to(file: &DataFile, table: &str) -> bool {
 }
 
 /// Empty if the file has its own.
-async fn standard_header(table: &Table, file: &DataFile) -> Result<Vec<String>> {
-    let Some(width) = csv::width_if_headerless(file).await? else { return Ok(Vec::new()) };
+async fn standard_header(table: &Table, files: &[DataFile]) -> Result<Vec<String>> {
+    let Some(width) = csv::width_if_headerless(files).await? else { return Ok(Vec::new()) };
     match table.header(width) {
         Some(names) => Ok(names),
-        None => exec_err!("{} has no header, and OMOP has no one order for its {width} columns; add one", file.name),
+        None => {
+            exec_err!("{} has no header, and OMOP has no one order for its {width} columns; add one", files[0].name)
+        }
     }
 }
 
@@ -85,7 +131,9 @@ fn declared(part: Part) -> Option<Declared> {
     match part {
         // Some sites use text ids.
         Part::Person | Part::Visit => None,
-        Part::Concept | Part::Provenance => Some(Declared::Integer),
+        // Some sites put a whole datetime here.
+        Part::TimeOfDay => None,
+        Part::Concept | Part::Provenance | Part::ValueConcept | Part::Unit | Part::Status => Some(Declared::Integer),
         Part::Date | Part::Datetime | Part::EndDate | Part::EndDatetime => Some(Declared::Date),
         Part::Source => Some(Declared::Text),
         Part::Value => Some(Declared::Number),

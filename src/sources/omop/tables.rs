@@ -17,17 +17,40 @@ pub enum Part {
     Concept,
     Date,
     Datetime,
+    /// `measurement_time`
+    TimeOfDay,
     EndDate,
     EndDatetime,
     Provenance,
     Visit,
     Source,
     Value,
+    ValueConcept,
+    Unit,
+    Status,
 }
 
-use Part::{Concept, Date, Datetime, EndDate, EndDatetime, Person, Provenance, Source, Value, Visit};
+use Part::{
+    Concept, Date, Datetime, EndDate, EndDatetime, Person, Provenance, Source, Status, TimeOfDay, Unit, Value,
+    ValueConcept, Visit,
+};
 
-pub const PARTS: [Part; 10] = [Person, Concept, Date, Datetime, EndDate, EndDatetime, Provenance, Visit, Source, Value];
+pub const PARTS: [Part; 14] = [
+    Person,
+    Concept,
+    Date,
+    Datetime,
+    TimeOfDay,
+    EndDate,
+    EndDatetime,
+    Provenance,
+    Visit,
+    Source,
+    Value,
+    ValueConcept,
+    Unit,
+    Status,
+];
 
 const fn table(
     name: &'static str,
@@ -45,34 +68,68 @@ pub static TABLES: [Table; 10] = [
         "condition_occurrence",
         "condition",
         "condition_start_date",
-        &[(15, &[(5, EndDate), (6, EndDatetime), (7, Provenance), (10, Visit), (11, Source)])],
+        &[(15, &[(5, EndDate), (6, EndDatetime), (7, Provenance), (10, Visit), (11, Source), (14, Status)])],
     ),
     table(
         "drug_exposure",
         "drug",
         "drug_exposure_start_date",
-        &[(22, &[(17, Visit), (18, Source)]), (23, &[(17, Visit), (19, Source)])],
+        &[
+            (22, &[(5, EndDate), (6, EndDatetime), (8, Provenance), (17, Visit), (18, Source)]),
+            (23, &[(5, EndDate), (6, EndDatetime), (8, Provenance), (17, Visit), (19, Source)]),
+        ],
     ),
     table(
         "procedure_occurrence",
         "procedure",
         "procedure_date",
-        &[(13, &[(9, Visit), (10, Source)]), (14, &[(9, Visit), (11, Source)]), (16, &[(11, Visit), (13, Source)])],
+        &[
+            (13, &[(5, Provenance), (9, Visit), (10, Source)]),
+            (14, &[(5, Provenance), (9, Visit), (11, Source)]),
+            (16, &[(5, EndDate), (6, EndDatetime), (7, Provenance), (11, Visit), (13, Source)]),
+        ],
     ),
     table(
         "device_exposure",
         "device",
         "device_exposure_start_date",
-        &[(14, &[(11, Visit), (12, Source)]), (15, &[(11, Visit), (13, Source)]), (19, &[(12, Visit), (14, Source)])],
+        &[
+            (14, &[(5, EndDate), (6, EndDatetime), (7, Provenance), (11, Visit), (12, Source)]),
+            (15, &[(5, EndDate), (6, EndDatetime), (7, Provenance), (11, Visit), (13, Source)]),
+            (19, &[(5, EndDate), (6, EndDatetime), (7, Provenance), (12, Visit), (14, Source), (16, Unit)]),
+        ],
     ),
+    // Version 5.3.0 has the time of day before the datetime, so either column may hold either.
     table(
         "measurement",
         "measurement",
         "measurement_date",
         &[
-            (18, &[(7, Value), (13, Visit), (14, Source)]),
-            (20, &[(8, Value), (14, Visit), (16, Source)]),
-            (23, &[(8, Value), (14, Visit), (16, Source)]),
+            (18, &[(5, Provenance), (7, Value), (8, ValueConcept), (9, Unit), (13, Visit), (14, Source)]),
+            (
+                20,
+                &[
+                    (5, TimeOfDay),
+                    (6, Provenance),
+                    (8, Value),
+                    (9, ValueConcept),
+                    (10, Unit),
+                    (14, Visit),
+                    (16, Source),
+                ],
+            ),
+            (
+                23,
+                &[
+                    (5, TimeOfDay),
+                    (6, Provenance),
+                    (8, Value),
+                    (9, ValueConcept),
+                    (10, Unit),
+                    (14, Visit),
+                    (16, Source),
+                ],
+            ),
         ],
     ),
     table(
@@ -80,17 +137,20 @@ pub static TABLES: [Table; 10] = [
         "observation",
         "observation_date",
         &[
-            (17, &[(5, Provenance), (6, Value), (12, Visit), (13, Source)]),
-            (18, &[(5, Provenance), (6, Value), (12, Visit), (14, Source)]),
-            (21, &[(5, Provenance), (6, Value), (12, Visit), (14, Source)]),
+            (17, &[(5, Provenance), (6, Value), (8, ValueConcept), (10, Unit), (12, Visit), (13, Source)]),
+            (18, &[(5, Provenance), (6, Value), (8, ValueConcept), (10, Unit), (12, Visit), (14, Source)]),
+            (21, &[(5, Provenance), (6, Value), (8, ValueConcept), (10, Unit), (12, Visit), (14, Source)]),
         ],
     ),
     table("death", "death", "death_date", &[(7, &[])]),
     Table {
         era_of: Some("condition_occurrence"),
-        ..table("condition_era", "condition", "condition_era_start_date", &[(6, &[])])
+        ..table("condition_era", "condition", "condition_era_start_date", &[(6, &[(4, EndDate)])])
     },
-    Table { era_of: Some("drug_exposure"), ..table("drug_era", "drug", "drug_era_start_date", &[(7, &[])]) },
+    Table {
+        era_of: Some("drug_exposure"),
+        ..table("drug_era", "drug", "drug_era_start_date", &[(7, &[(4, EndDate)])])
+    },
 ];
 
 impl Table {
@@ -101,12 +161,16 @@ impl Table {
             Concept => format!("{domain}_concept_id"),
             Date => self.date.into(),
             Datetime => format!("{}time", self.date),
-            EndDate => format!("{domain}_end_date"),
-            EndDatetime => format!("{domain}_end_datetime"),
+            TimeOfDay => format!("{domain}_time"),
+            EndDate => format!("{}_end_date", self.date.trim_end_matches("_date").trim_end_matches("_start")),
+            EndDatetime => format!("{}time", self.column(EndDate)),
             Provenance => format!("{domain}_type_concept_id"),
             Visit => "visit_occurrence_id".into(),
             Source => format!("{domain}_source_value"),
             Value => "value_as_number".into(),
+            ValueConcept => "value_as_concept_id".into(),
+            Unit => "unit_concept_id".into(),
+            Status => format!("{domain}_status_concept_id"),
         }
     }
 
@@ -123,20 +187,3 @@ impl Table {
         Some(names)
     }
 }
-
-/// Type concepts of rows from bills and claims: EHR billing diagnosis and record, Claim, the facility, inpatient, outpatient and
-/// professional claims, and the positions on a claim that older vocabularies had.
-pub const BILLED: [(i64, i64); 9] = [
-    (32019, 32019),
-    (32810, 32813),
-    (32821, 32821),
-    (32844, 32846),
-    (32853, 32855),
-    (32859, 32861),
-    (32871, 32873),
-    (38_000_183, 38_000_244),
-    (44_786_627, 44_786_629),
-];
-
-/// Type concepts of diagnoses that are known on arrival: a chief complaint, a problem list and a self-report.
-pub const KNOWN_ON_ARRIVAL: [i64; 5] = [32822, 32840, 32865, 38_000_245, 42_894_222];
