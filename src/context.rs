@@ -31,6 +31,7 @@ fn add_functions(context: &SessionContext, copies: Copies) {
     let mut state = state.write();
     if !engine::is_installed(&state) {
         *state = engine::install(&state, &functions::ALL, copies);
+        state.add_analyzer_rule(Arc::new(sources::csv::RefuseTextOrder));
     }
 }
 
@@ -51,11 +52,13 @@ pub fn session() -> SessionContext {
 }
 
 /// As [`session`], with your own settings and resources.
-pub fn session_with(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionContext {
+pub fn session_with(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionContext {
+    config.options_mut().execution.parquet.coerce_int96.get_or_insert(sources::INT96_UNIT.into());
     let context = SessionContext::new_with_config_rt(config.with_information_schema(true), runtime);
     add_functions(&context, Copies::Staged);
     add_dialect(&context);
     context.state_ref().write().table_factories_mut().insert("CSV".into(), Arc::new(sources::csv::ExternalTables));
+    context.state_ref().write().table_factories_mut().insert("PARQUET".into(), Arc::new(sources::ExternalParquet));
     context
 }
 

@@ -32,6 +32,7 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::optimizer::AnalyzerRule;
 
 pub use bind::{ASOF_ADVICE, macro_names, table};
+pub use kernels::{LOCAL_TIME, REQUIRE};
 pub use lowering::{reading, shared_tables};
 pub use optimizer::Keyless;
 pub use plans::{filter, stacked_filters};

@@ -3,15 +3,12 @@
 use arrow::array::BooleanArray;
 use arrow::compute::filter_record_batch;
 
-use crate::engine::{Basis, Column, Function, Job, Kind, Opener, Others, Parameter, Result, Shape, plural};
+use crate::engine::{Basis, Function, Job, Kind, Opener, Others, Parameter, Result, Shape, plural};
 use crate::relations::columns::{PATIENT_ID, carried_fields, complete_rows, read_texts};
 use crate::relations::events::{CODE_COLUMN, TIME_COLUMN};
 use crate::sources::open_meds;
 
-const SHARDS: Shape = Shape {
-    columns: &[Column { alias: Some("subject_id"), ..PATIENT_ID }, TIME_COLUMN, CODE_COLUMN],
-    others: Others::Carried,
-};
+const SHARDS: Shape = Shape { columns: &[PATIENT_ID, TIME_COLUMN, CODE_COLUMN], others: Others::Carried };
 const OPEN: Opener = |session, folder, _| Box::pin(async { Ok(open_meds(session, folder).await?) });
 const REQUIRED: [&str; 3] = ["patient_id", "time", "code"];
 
@@ -28,7 +25,8 @@ fn run(job: &Job) -> Result<()> {
     let (mut skipped, mut births) = (0, 0);
     job.input("folder").for_each(|batch| {
         let (batch, incomplete) = complete_rows(batch, &REQUIRED)?;
-        let is_event = BooleanArray::from_unary(&read_texts(&batch["code"])?, |code| !code.starts_with("MEDS_BIRTH"));
+        let is_birth = |code: &str| code == "MEDS_BIRTH" || code.starts_with("MEDS_BIRTH//");
+        let is_event = BooleanArray::from_unary(&read_texts(&batch["code"])?, |code| !is_birth(code));
         let events = filter_record_batch(&batch, &is_event)?;
         skipped += incomplete;
         births += batch.num_rows() - events.num_rows();

@@ -12,6 +12,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::Selection;
 use super::files::DataFile;
+use super::parquet::Layout;
 use crate::engine::unoptimising;
 
 #[derive(Debug)]
@@ -23,11 +24,16 @@ pub struct Current {
 }
 
 impl Current {
-    pub async fn now(&self, session: &dyn Session) -> Result<Arc<dyn TableProvider>> {
+    /// The files that are there now, as tables that DataFusion can send to another process.
+    pub async fn portable(&self, session: &dyn Session) -> Result<Arc<dyn TableProvider>> {
+        self.now(session, Layout::Listings).await
+    }
+
+    async fn now(&self, session: &dyn Session, layout: Layout) -> Result<Arc<dyn TableProvider>> {
         let (format, files) = self.selection.files(session).await?;
         let table = match files.iter().map(DataFile::version).eq(self.files.iter().map(DataFile::version)) {
-            true => Arc::clone(&self.table),
-            false => self.selection.table(session, format, &files).await?,
+            true if layout == Layout::OneScan => Arc::clone(&self.table),
+            _ => self.selection.table(session, format, &files, layout).await?,
         };
         if table.schema().fields() != self.schema().fields() {
             let path = &self.selection.path;
@@ -63,7 +69,7 @@ impl TableProvider for Current {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let table = self.now(session).await?;
+        let table = self.now(session, Layout::OneScan).await?;
         let state = unoptimising(session);
         table.scan(state.as_ref().map_or(session, |state| state), projection, filters, limit).await
     }

@@ -2,6 +2,7 @@
 //!
 //! DataFusion's own listing passes over subfolders without a word, which would lose a data set's shards.
 
+use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
@@ -44,6 +45,14 @@ pub struct DataFile {
 
 /// All the files of a folder or a glob, in order, whatever their format.
 pub async fn list(session: &dyn Session, path: &str) -> Result<Vec<DataFile>> {
+    let mut files = list_with_leftovers(session, path).await?;
+    // A glob that spells out the underscore asks for such files.
+    let asks_for_them = path.rsplit('/').next().is_some_and(|name| name.starts_with('_') && name.contains('*'));
+    files.retain(|file| asks_for_them || !file.is_leftover());
+    Ok(files)
+}
+
+pub async fn list_with_leftovers(session: &dyn Session, path: &str) -> Result<Vec<DataFile>> {
     let (store, found) = match Location::of(session.runtime_env(), path)? {
         Location::Local(local) => {
             let url = ListingTableUrl::parse("file:///")?;
@@ -56,7 +65,7 @@ pub async fn list(session: &dyn Session, path: &str) -> Result<Vec<DataFile>> {
         let folders = &below[..below.len().saturating_sub(1)];
         // Spark and Hive keep unfinished work and metadata under such names.
         let aside = |name: &String| name.starts_with('_') && !name.contains('=');
-        if folders.iter().any(aside) || below.last().is_some_and(|name| name.ends_with("_metadata")) {
+        if folders.iter().any(aside) {
             continue;
         }
         let partition = folders.iter().filter_map(|folder| partition_of(folder)).collect();
@@ -75,7 +84,9 @@ pub async fn of_one_format(files: &[DataFile], wanted: &[Format]) -> Result<Opti
         let format = file.format().await?;
         match &mut chosen {
             _ if !wanted.contains(&format) => {}
-            _ if file.meta.size == 0 => return exec_err!("{} is an empty file", file.name),
+            _ if file.meta.size == 0 && format == Format::Parquet => {
+                return exec_err!("{} is an empty file", file.name);
+            }
             None => chosen = Some((format, vec![file.clone()])),
             Some((own, files)) if *own == format && files[0].compression() == file.compression() => {
                 files.push(file.clone());
@@ -87,6 +98,27 @@ pub async fn of_one_format(files: &[DataFile], wanted: &[Format]) -> Result<Opti
 }
 
 impl DataFile {
+    /// Whether it was found in a folder under a name that marks metadata, an unfinished copy or a backup.
+    pub fn is_leftover(&self) -> bool {
+        const ENDINGS: [&str; 13] = [
+            "_metadata",
+            "_copying_",
+            "_$folder$",
+            "~",
+            ".tmp",
+            ".temp",
+            ".part",
+            ".partial",
+            ".filepart",
+            ".inprogress",
+            ".crdownload",
+            ".bak",
+            ".old",
+        ];
+        let Some(name) = self.below.last().map(|name| name.to_lowercase()) else { return false };
+        name.starts_with(['_', '~']) || ENDINGS.iter().any(|ending| name.ends_with(ending))
+    }
+
     /// Differs if the file has been written since.
     pub fn version(&self) -> (&str, &ObjectMeta) {
         (self.url.as_str(), &self.meta)
@@ -173,17 +205,23 @@ async fn remote_files(remote: &Remote) -> Result<Vec<Found>> {
         parts.split_at(parts.iter().position(|own| own.contains(['*', '?', '['])).unwrap_or(parts.len()));
     if pattern.is_empty() && !remote.key.as_ref().is_empty() {
         match remote.store.head(&remote.key).await {
-            Err(object_store::Error::NotFound { .. }) => {}
+            Err(object_store::Error::NotFound { .. }) | Ok(ObjectMeta { size: 0, .. }) => {}
             meta => return Ok(vec![found(meta?, Vec::new())]),
         }
     }
     let root = object_store::path::Path::parse(root.join("/")).map_err(object_store::Error::from)?;
     let pattern = if pattern.is_empty() { "**/*".into() } else { pattern.join("/") };
     let pattern = Pattern::new(&pattern).map_err(|error| plan_datafusion_err!("bad glob '{pattern}': {error}"))?;
-    let matching = storage::published(remote.store.as_ref(), &root).await?.into_iter().filter_map(|meta| {
-        let below: Vec<_> = meta.location.prefix_match(&root)?.map(|part| part.as_ref().to_owned()).collect();
-        pattern.matches_with(&below.join("/"), GLOB).then(|| found(meta, below))
-    });
+    let objects = storage::published(remote.store.as_ref(), &root).await?;
+    // Hadoop marks each folder with an empty object of its name.
+    let parents =
+        objects.iter().flat_map(|meta| std::iter::successors(meta.location.parent(), |folder| folder.parent()));
+    let folders: HashSet<_> = parents.collect();
+    let matching =
+        objects.into_iter().filter(|meta| meta.size > 0 || !folders.contains(&meta.location)).filter_map(|meta| {
+            let below: Vec<_> = meta.location.prefix_match(&root)?.map(|part| part.as_ref().to_owned()).collect();
+            pattern.matches_with(&below.join("/"), GLOB).then(|| found(meta, below))
+        });
     Ok(matching.collect())
 }
 

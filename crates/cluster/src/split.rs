@@ -44,7 +44,7 @@ impl Client {
             else {
                 return Ok(Transformed::no(node));
             };
-            let table = provider_as_source(self.wait(current.now(&self.context.state()))?);
+            let table = provider_as_source(self.wait(current.portable(&self.context.state()))?);
             LogicalPlanBuilder::scan(scan.table_name.clone(), table, scan.projection.clone())?
                 .build()
                 .map(Transformed::yes)
