@@ -19,6 +19,8 @@ use super::Run;
 use super::folder::{files_in, name_of};
 
 const CHUNK_BYTES: usize = 16 << 20;
+/// S3 takes no more in one upload.
+const MOST_CHUNKS: u64 = 10_000;
 
 #[derive(Clone, Debug)]
 pub struct Remote {
@@ -135,7 +137,7 @@ fn run_of(object: &ObjectMeta) -> Option<Run> {
     Run::of_part(object.location.filename()?)
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Ledger {
     run: Run,
     /// Zero until the first run has finished.
@@ -170,9 +172,11 @@ impl Ledger {
     async fn write(self, store: &dyn ObjectStore, folder: &Path, mode: PutMode) -> Result<UpdateVersion> {
         let text = format!("{} {} {}", self.run, self.files, self.writer);
         match store.put_opts(&Self::key(folder)?, text.into(), mode.into()).await {
-            Err(Error::Precondition { .. } | Error::AlreadyExists { .. }) => {
-                Err(io::Error::other("another run is writing the same folder, and takes over").into())
-            }
+            Err(Error::Precondition { .. } | Error::AlreadyExists { .. }) => match Self::read(store, folder).await? {
+                // The write landed, its answer was lost, and it was the retry that was refused.
+                Some((found, version)) if found == self => Ok(version),
+                _ => Err(io::Error::other("another run is writing the same folder, and takes over").into()),
+            },
             written => Ok(written?.into()),
         }
     }
@@ -180,19 +184,39 @@ impl Ledger {
 
 async fn upload(store: &dyn ObjectStore, file: &std::path::Path, key: &Path) -> Result<()> {
     let mut file = File::open(file)?;
+    let chunk_bytes = chunk_bytes(file.metadata()?.len());
     let mut next_chunk = || -> io::Result<_> {
         let mut chunk = Vec::new();
-        (&mut file).take(CHUNK_BYTES as u64).read_to_end(&mut chunk).map(|_| chunk)
+        (&mut file).take(chunk_bytes as u64).read_to_end(&mut chunk).map(|_| chunk)
     };
     let mut chunk = next_chunk()?;
-    if chunk.len() < CHUNK_BYTES {
+    if chunk.len() < chunk_bytes {
         return Ok(store.put(key, chunk.into()).await.map(drop)?);
     }
-    let mut parts = WriteMultipart::new_with_chunk_size(store.put_multipart(key).await?, CHUNK_BYTES);
+    let mut parts = WriteMultipart::new_with_chunk_size(store.put_multipart(key).await?, chunk_bytes);
     while !chunk.is_empty() {
         parts.wait_for_capacity(4).await?;
         parts.put(chunk.into());
         chunk = next_chunk()?;
     }
     Ok(parts.finish().await.map(drop)?)
+}
+
+fn chunk_bytes(file_bytes: u64) -> usize {
+    CHUNK_BYTES.max(file_bytes.div_ceil(MOST_CHUNKS) as usize)
+}
+
+#[test]
+fn a_terabyte_is_uploaded_in_no_more_parts_than_s3_takes() {
+    assert_eq!((1u64 << 40).div_ceil(chunk_bytes(1 << 40) as u64), 10_000);
+    assert_eq!(chunk_bytes(1 << 30), 16 << 20);
+}
+
+#[tokio::test]
+async fn the_retry_of_a_write_that_had_landed_is_not_another_runs() {
+    let (store, folder) = (object_store::memory::InMemory::new(), Path::from("scores"));
+    let [ours, theirs] = [Run::random(), Run::random()].map(|run| Ledger { run, files: 0, writer: run });
+    let version = ours.write(&store, &folder, PutMode::Create).await.unwrap();
+    assert_eq!(ours.write(&store, &folder, PutMode::Create).await.unwrap(), version);
+    assert!(theirs.write(&store, &folder, PutMode::Create).await.is_err());
 }

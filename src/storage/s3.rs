@@ -17,13 +17,14 @@ pub fn open(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
 
     let builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
     let has = |key| builder.get_config_value(&key).is_some();
+    let is_true = |setting: &str| ["1", "true", "on", "yes", "y"].contains(&setting.to_lowercase().as_str());
     // Given none of these, the library would try the cloud's metadata address on its own.
     let is_told_how = has(Key::AccessKeyId)
         || (has(Key::WebIdentityTokenFile) && has(Key::RoleArn))
         || has(Key::ContainerCredentialsRelativeUri)
         || (has(Key::ContainerCredentialsFullUri) && has(Key::ContainerAuthorizationTokenFile))
         || has(Key::MetadataEndpoint)
-        || builder.get_config_value(&Key::SkipSignature).is_some_and(|skips| skips == "true");
+        || builder.get_config_value(&Key::SkipSignature).is_some_and(|skips| is_true(&skips));
     if !is_told_how {
         return config_err!("no credentials for s3://{bucket}; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
     }

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
-use phenosql::Session;
+use phenosql::{Fault, Session};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
@@ -49,12 +49,17 @@ impl Db {
         }
     }
 
+    /// A session's users are given its own words for an error.
+    fn as_told(&self, error: DataFusionError) -> DataFusionError {
+        if self.session.is_some() { DataFusionError::External(Fault::from(error).into()) } else { error }
+    }
+
     /// The result of the last statement.
     pub fn try_run(&self, sql: &str) -> Result<Vec<RecordBatch>> {
         self.runtime.block_on(async {
             let mut batches = Vec::new();
             for statement in self.expand(sql).split(';').filter(|statement| !statement.trim().is_empty()) {
-                batches = self.frame(statement).await?.collect().await?;
+                batches = self.frame(statement).await?.collect().await.map_err(|error| self.as_told(error))?;
             }
             Ok(batches)
         })

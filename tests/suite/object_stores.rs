@@ -28,6 +28,17 @@ fn what_an_unfinished_run_uploaded_is_never_read_and_the_next_run_clears_it() {
     db.fails(&copy(3), "f/notes.txt, which was not written with it");
 }
 
+#[test]
+fn hadoops_folder_markers_are_not_files() {
+    let (db, store) = (Db::new(), Arc::new(InMemory::new()));
+    db.context.register_object_store(&"mem://b".parse().unwrap(), store.clone());
+    db.run("COPY (SELECT 1 AS x) TO 'mem://b/events.parquet/day.parquet/0.parquet'");
+    for marker in ["events.parquet", "events.parquet/day.parquet", "events.parquet/day.parquet_$folder$"] {
+        db.runtime.block_on(store.put(&marker.into(), "".into())).unwrap();
+    }
+    assert_eq!(db.text("SELECT * FROM 'mem://b/events.parquet'"), "1");
+}
+
 #[cfg(feature = "s3")]
 mod s3 {
     use std::net::TcpListener;
@@ -130,5 +141,13 @@ mod s3 {
         // The secret alone is left, so that even a broken check could not lead to a metadata address.
         let keyless = outcome_of(server.command("SELECT * FROM 's3://b01/e/'").env_remove("AWS_ACCESS_KEY_ID"));
         assert!(keyless.stderr.contains("no credentials for s3://b01"), "{}", keyless.stderr);
+        // This bucket is not public, so the server refuses an unsigned request. It is also the proxy for any other host.
+        let mut unsigned = server.command("SELECT * FROM 's3://b01/e/'");
+        unsigned
+            .env("AWS_PROXY_URL", format!("http://127.0.0.1:{}", server.port))
+            .env("AWS_PROXY_EXCLUDES", "127.0.0.1");
+        unsigned.env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY");
+        let unsigned = outcome_of(unsigned.env("AWS_SKIP_SIGNATURE", "1"));
+        assert!(unsigned.stderr.contains("403"), "{}", unsigned.stderr);
     }
 }

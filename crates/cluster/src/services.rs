@@ -11,7 +11,7 @@ use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
 use ballista_scheduler::scheduler_process::start_server;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
-use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use tokio::runtime::{Builder, Runtime};
 
@@ -46,8 +46,10 @@ pub fn executor(
     }
     // Its shuffles hold patients' rows.
     let work = store::private_folder(&std::env::temp_dir())?;
-    let (functions, usual) =
-        (state(SessionConfig::new(), phenosql::resources(memory_limit)?)?, ExecutorProcessConfig::default());
+    let resources = phenosql::resources(memory_limit)?;
+    let stages = RuntimeEnvBuilder::from_runtime_env(&resources).with_temp_file_path(work.path()).build_arc()?;
+    let functions = state(SessionConfig::new(), resources)?;
+    let usual = ExecutorProcessConfig::default();
     let config = ExecutorProcessConfig {
         bind_host: listen.ip().to_string(),
         external_host: Some(listen.ip().to_string()),
@@ -59,7 +61,9 @@ pub fn executor(
         vcores: slots.unwrap_or(usual.vcores),
         work_dir: Some(work.path().display().to_string()),
         executor_heartbeat_interval_seconds: 1,
-        memory_pool_size: memory_limit.map(|bytes| bytes as u64),
+        // Zero keeps Ballista from making a pool of its own, so its stages and our tasks share one limit.
+        memory_pool_size: Some(0),
+        override_runtime_producer: Some(Arc::new(move |_| Ok(Arc::clone(&stages)))),
         override_function_registry: Some(Arc::new(BallistaFunctionRegistry::from(&functions))),
         ..usual
     };

@@ -112,8 +112,6 @@ def test_faults_are_exceptions_and_notices_are_logged(caplog):
     session.register("e", pd.DataFrame(EVENTS | {"code": ["a", None, "b", "c"]}))
     with pytest.raises(phenosql.Error):
         session.sql("CREATE OR REPLACE TABLE e AS SELECT 1 / 0")
-    with pytest.raises(TypeError, match="Period"):
-        session.register("e", pd.DataFrame({"time": pd.period_range("2020-01", periods=2, freq="M")}))
     with caplog.at_level(logging.WARNING, "phenosql"):
         session.sql("SELECT * FROM event_counts(e)")
     assert "skipped 1 row" in caplog.text

@@ -38,14 +38,16 @@ def _batches(frame: Any) -> Any:
 
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(frame, pandas.DataFrame):
-        if any(isinstance(own, pandas.PeriodDtype) for own in [*frame.dtypes, frame.index.dtype]):
-            raise TypeError("a Period would be read as a bare number; convert it with to_timestamp()")
         # An index with a name, such as patient_id, is a column. Row numbers are not.
         is_column = any(name is not None and name not in frame.columns for name in frame.index.names)
         frame = pa.Table.from_pandas(frame, preserve_index=is_column).replace_schema_metadata()
     if not hasattr(frame, "__arrow_c_stream__"):
         raise TypeError(f"a {type(frame).__name__} is not a pandas, Polars or PyArrow table, or an Arrow stream")
-    return pa.RecordBatchReader.from_stream(frame)
+    batches = pa.RecordBatchReader.from_stream(frame)
+    for field in batches.schema:
+        if "pandas.period" in f"{field.type} {field.metadata}":
+            raise TypeError(f"{field.name} is a Period, which would be read as a bare number; use to_timestamp()")
+    return batches
 
 
 def _messages(batches: Any) -> Iterator[bytes]:
