@@ -31,6 +31,13 @@ pub enum Basis {
     Everyone,
 }
 
+impl Function {
+    /// The name of the relation that lists the patients to work on, if the function takes one.
+    pub fn patient_list(&self) -> Option<&'static str> {
+        self.parameters.iter().find(|parameter| parameter.lists_patients).map(|parameter| parameter.name)
+    }
+}
+
 impl fmt::Debug for Function {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.name)
@@ -46,6 +53,8 @@ pub struct Parameter {
     pub positional: bool,
     /// Whether a list of values may stand for one.
     pub list: bool,
+    /// Whether this relation lists the only patients whose rows of the first input are used.
+    pub lists_patients: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -76,7 +85,7 @@ impl Parameter {
     pub const SEED: Self = Self::with_default("seed", Kind::Integer(0, i64::MAX), Value::Integer(0));
 
     pub const fn required(name: &'static str, kind: Kind) -> Self {
-        Self { name, kind, required: true, default: None, positional: true, list: false }
+        Self { name, kind, required: true, default: None, positional: true, list: false, lists_patients: false }
     }
 
     pub const fn optional(name: &'static str, kind: Kind) -> Self {
@@ -100,6 +109,10 @@ impl Parameter {
         }
         assert!(filled == N);
         all
+    }
+
+    pub const fn listing_patients(self) -> Self {
+        Self { lists_patients: true, ..self }
     }
 
     pub const fn or_list(self) -> Self {

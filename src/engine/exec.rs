@@ -61,7 +61,7 @@ impl FunctionExec {
         );
         let (metrics, executed) = Default::default();
         let lists_patients = matches!(&work, Work::Function(function, arguments)
-            if matches!(function.basis, Basis::Patient | Basis::PatientAndModel) && (arguments.has("patients") || arguments.has("cohort")));
+            if matches!(function.basis, Basis::Patient | Basis::PatientAndModel) && function.patient_list().is_some_and(|name| arguments.has(name)));
         let wanted = inputs.first().filter(|_| lists_patients).and_then(|events| Wanted::of(events.as_ref()));
         Self { work, inputs, properties: Arc::new(properties), metrics, executed, wanted }
     }

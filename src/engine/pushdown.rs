@@ -50,7 +50,7 @@ impl OptimizerRule for GuardFilters {
         let (mut inputs, id_type) =
             (call.inputs.clone(), call.schema.field_with_unqualified_name("patient_id")?.data_type());
         for (at, (input, (name, _))) in inputs.iter_mut().zip(&call.arguments.relations).enumerate() {
-            if at == 0 || *name == "patients" {
+            if at == 0 || Some(*name) == call.function.patient_list() {
                 // The ids of two inputs can differ in type.
                 let id = col("patient_id").cast_to(id_type, input.schema())?;
                 let on_input = |own: &Expr| {

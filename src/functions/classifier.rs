@@ -22,7 +22,7 @@ const FEATURES_PARAMETER: Parameter = Parameter::required("features", Kind::Rela
 /// All columns are read, since together they decide which of a sample's repeated rows is kept.
 const PATIENTS: Shape = Shape { columns: &[PATIENT_ID, INDEX_TIME.optional(), LABEL.optional()], others: Others::Read };
 
-pub const PATIENTS_PARAMETER: Parameter = Parameter::optional("patients", Kind::Relation(&PATIENTS));
+pub const PATIENTS_PARAMETER: Parameter = Parameter::optional("patients", Kind::Relation(&PATIENTS)).listing_patients();
 pub const LOSS: Parameter =
     Parameter::with_default("loss", Kind::Choice(&["hinge", "logistic"]), Value::Choice("hinge"));
 pub const C: Parameter = Parameter::optional("c", Kind::Number(1e-9, 1e9));

@@ -20,7 +20,7 @@ pub static OBSERVATION_WINDOW: Function = Function {
     name: "observation_window",
     parameters: &[
         Parameter::required("events", Kind::Relation(&EVENTS_IN_FULL)),
-        Parameter::required("cohort", Kind::Relation(&COHORT)),
+        Parameter::required("cohort", Kind::Relation(&COHORT)).listing_patients(),
         Parameter::required("length", Kind::Reach),
         GAP,
         INCLUSIVE,

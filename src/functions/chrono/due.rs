@@ -28,7 +28,7 @@ pub static DUE: Function = Function {
         OBS,
         MODEL,
         Parameter::required("as_of", Kind::Time),
-        Parameter::optional("patients", Kind::Relation(&PATIENTS)),
+        Parameter::optional("patients", Kind::Relation(&PATIENTS)).listing_patients(),
         MIN_COVERAGE,
     ],
     basis: Basis::PatientAndModel,
