@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use comfy_table::presets::UTF8_FULL_CONDENSED;
-use comfy_table::{CellAlignment, Table, TableComponent};
+use comfy_table::{CellAlignment, ContentLineStyle, Table};
 use console::{measure_text_width, truncate_str};
 use datafusion::error::Result;
 use indicatif::HumanCount;
@@ -54,7 +54,8 @@ impl Ends {
         let mut columns = columns.collect::<Result<Vec<_>>>()?;
         let hidden = fit(&mut columns, width);
         let mut table = Table::new();
-        table.load_preset(UTF8_FULL_CONDENSED).set_style(TableComponent::VerticalLines, '│');
+        let solid_lines = ContentLineStyle::new('│', '│', '│');
+        table.load_style(UTF8_FULL_CONDENSED.header_lines(solid_lines).content_lines(solid_lines));
         let cell = |own: &Column, row: usize| truncate_str(&own.cells[row], own.width, GAP).into_owned();
         table.set_header(columns.iter().map(|own| format!("{}\n{}", cell(own, 0), cell(own, 1))));
         table.add_rows((2..columns[0].cells.len()).map(|row| columns.iter().map(move |own| cell(own, row))));

@@ -128,7 +128,7 @@ impl Binder<'_> {
     /// A name such as `x`, `t.x`, or `t.x.field` for a struct.
     pub(super) fn column(&self, parts: &[Ident], scope: &Scope) -> Result<Expr> {
         let parts: Vec<_> = parts.iter().map(|part| self.name_of(part)).collect();
-        let bare_name = Some(&parts[0]).filter(|_| parts.len() == 1);
+        let bare_name = (parts.len() == 1).then_some(&parts[0]);
         if let Some(result) = bare_name.and_then(|name| scope.alias(name, true)) {
             return Ok(result);
         }
