@@ -186,7 +186,7 @@ fn amounts_with_fixed_places_are_decimals_that_keep_their_spelling() {
     assert_eq!(db.text("SELECT max(paid), min(paid), count(paid) FROM '{tmp}/a.csv'"), "57000.00 -0.50 1502");
     assert_eq!(db.text("SELECT max(dose) FROM '{tmp}/a.csv'"), "100.0");
     db.write("b.csv", format!("paid\n{}042.00\n", "9000.00\n".repeat(1500)));
-    assert_eq!(db.text("SELECT min(paid) FROM '{tmp}/b.csv'"), "042.00");
+    assert_eq!(db.text("SELECT paid FROM '{tmp}/b.csv' WHERE paid <> '9000.00'"), "042.00");
     db.told("the numbers in paid could be codes");
 }
 

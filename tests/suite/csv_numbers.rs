@@ -127,3 +127,38 @@ fn a_formula_is_written_as_text_and_reads_back_unchanged() {
     let piped = command(db.folder.path(), &["-c", "SELECT chr(27) || '[2J' AS text"]).stdout;
     assert!(piped.contains("[2J") && !piped.contains('\u{1b}'), "{piped}");
 }
+
+#[test]
+fn a_quantity_named_after_a_diagnosis_is_a_number() {
+    let db = Db::new();
+    let maximum = |name: &str| {
+        db.write("x.csv", with_values(",", name, &["9", "100", "64"]));
+        db.text(&format!("SELECT max({name}) FROM '{{tmp}}/x.csv'"))
+    };
+    for name in ["age_at_dx", "days_to_dx", "n_dx", "num_icd", "age_diagnosis", "psa_at_first_diag"] {
+        assert_eq!(maximum(name), "100", "{name}");
+    }
+    for name in ["dx_1", "primary_dx", "age_group_code", "icd_at_dx", "cause_of_death_icd"] {
+        assert_eq!(maximum(name), "9", "{name}");
+    }
+}
+
+#[test]
+fn decorated_and_padded_numbers_are_never_ordered_as_text() {
+    let db = Db::new();
+    for cells in [
+        ["5.0%", "10.5%", "9.0%"],
+        ["$9.50", "$10.50", "$100.00"],
+        ["<5", ">100", "20"],
+        ["5 mg", "10 mg", "100mg"],
+        ["09.5", "10.5", "9"],
+    ] {
+        db.write("x.csv", with_values(",", "result", &cells));
+        assert_eq!(db.rows("SELECT result FROM '{tmp}/x.csv' ORDER BY patient_id").concat(), cells);
+        for query in ["SELECT max(result) FROM '{tmp}/x.csv'", "SELECT * FROM '{tmp}/x.csv' ORDER BY result"] {
+            db.fails(query, &format!("has cells such as '{}'", cells[0]));
+        }
+    }
+    db.write("x.csv", with_values(",", "reason", &["042.0", "250.00", "401.9"]));
+    assert_eq!(db.text("SELECT max(reason) FROM '{tmp}/x.csv'"), "401.9");
+}

@@ -90,8 +90,8 @@ fn check<'a>(operands: impl IntoIterator<Item = &'a Expr>, schema: &DFSchema) ->
         {
             let name = field.name();
             return exec_err!(
-                "{name} is mostly numbers, but has cells such as '{cell}', so it would be ordered as text; write \
-                 TRY_CAST({name} AS DOUBLE), or give read_csv types => '{name} text'"
+                "{name} is mostly numbers, but has cells such as '{cell}', so it would be ordered as text; remove any \
+                 symbols or units and write TRY_CAST({name} AS DOUBLE), or give read_csv types => '{name} text'"
             );
         }
     }

@@ -125,7 +125,7 @@ pub async fn table(session: &dyn Session, files: &[DataFile], options: &Options)
     let typed = |(name, tally): &(&String, _)| {
         let lens = Lens::new(name, options);
         let field = Field::new(*name, lens.choose(name, tally), true);
-        lens.odd_cell_of_mixed_column(tally).into_iter().fold(field, mixed::marked)
+        lens.cell_that_misorders(tally).into_iter().fold(field, mixed::marked)
     };
     let mut fields: Vec<_> = columns.iter().map(typed).collect();
     for (name, _) in files.iter().flat_map(|file| &file.partition) {

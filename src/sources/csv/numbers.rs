@@ -32,3 +32,22 @@ pub fn plain(text: &str, mark: DecimalMark) -> Option<Cow<'_, str>> {
     let spelled = format!("{sign}{}{point}{}", groups.concat(), fraction.unwrap_or_default());
     spelled.parse::<f64>().is_ok().then_some(spelled.into())
 }
+
+/// Whether `text` is a number with a symbol or a unit beside it, such as `5.0%`, `$9.50`, `<5`, `(12)` or `5 mg/dL`.
+pub fn is_decorated(text: &str) -> bool {
+    let unprefixed = text.trim_start_matches(|character| "<>≤≥=~≈±$€£¥₹(+-− ".contains(character));
+    let number_end = unprefixed.find(|character: char| !character.is_ascii_digit() && !".,".contains(character));
+    let (number, suffix) = unprefixed.split_at(number_end.unwrap_or(unprefixed.len()));
+    let unit = suffix.trim_start();
+    let is_symbol = unit.chars().all(|character| "%‰$€£¥₹)+* ".contains(character));
+    // A capital that touches its number is more likely part of a code, such as the stage 3B.
+    let is_set_apart = unit != suffix || !unit.starts_with(char::is_uppercase);
+    let is_unit = is_set_apart
+        && unit.starts_with(|first: char| first.is_alphabetic() || first == '°')
+        && unit
+            .trim_end_matches(['2', '3'])
+            .chars()
+            .all(|character| character.is_alphabetic() || "°/²".contains(character));
+    let is_number = |mark| plain(number, mark).is_some();
+    number != text && (is_symbol || is_unit) && (is_number(DecimalMark::Point) || is_number(DecimalMark::Comma))
+}

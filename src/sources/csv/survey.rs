@@ -44,7 +44,7 @@ pub async fn of(session: &dyn Session, file: &DataFile, options: &Options) -> Re
         let columns = survey.names.iter().zip(&survey.tallies);
         let kept = columns.filter(|(name, tally)| Lens::new(name, &options).keeps_numbers_as_text(tally));
         if let kept @ [_, ..] = &kept.map(|(name, _)| name.as_str()).collect::<Vec<_>>()[..] {
-            let message = "could be codes, so they are text and sort as text; cast them, or give read_csv `types`";
+            let message = "could be codes, so they are text; cast them, or give read_csv `types`";
             notices.tell(&name, &format!("the numbers in {} {message}", kept.join(", ")));
         }
         Ok(survey)

@@ -18,14 +18,35 @@ pub fn marks_missing(text: &str) -> bool {
 
 /// Whether a name such as `icd_code` or `ICD9_DGNS_CD_1` says that its values are codes, however like numbers.
 pub fn names_codes(name: &str) -> bool {
-    let stem = name.trim_end_matches(|own: char| !own.is_alphabetic());
-    let last_word = stem.rsplit(|own: char| !own.is_alphabetic()).next().unwrap_or_default();
-    let words = ["cd", "icd", "dx", "diag", "diagnosis", "ndc", "cpt", "hcpcs", "drg", "snomed"];
-    words.contains(&last_word)
-        || ["code", "source_value"].iter().any(|ending| stem.ends_with(ending))
+    let stem = name.trim_end_matches(|character: char| !character.is_alphabetic());
+    let words: Vec<_> = stem.split(|character: char| !character.is_alphabetic()).collect();
+    let Some((last_word, earlier_words)) = words.split_last() else { return false };
+    (is_code_word(last_word) && !describes_quantity(earlier_words, last_word))
+        || stem.ends_with("source_value")
         || ["source", "target", "feature", "parent"].contains(&name)
         // In the CCS hierarchy, 1.1 and 1.10 are two groups.
         || name.starts_with("ccs")
+}
+
+fn is_code_word(word: &str) -> bool {
+    ["cd", "icd", "dx", "diag", "diagnosis", "ndc", "cpt", "hcpcs", "drg", "snomed"].contains(&word)
+        || word.ends_with("code")
+}
+
+/// Whether the words before a code word make the name that of a quantity or a date, as in `n_dx` and `age_at_dx`.
+fn describes_quantity(earlier_words: &[&str], code_word: &str) -> bool {
+    const COUNTS: [&str; 6] = ["n", "num", "number", "count", "cnt", "total"];
+    const MEASURES: [&str; 17] = [
+        "age", "date", "time", "hours", "day", "days", "weeks", "month", "months", "year", "years", "yr", "yrs", "bmi",
+        "weight", "size", "score",
+    ];
+    const PREPOSITIONS: [&str; 10] = ["at", "to", "since", "from", "until", "before", "after", "pre", "post", "per"];
+    let has_any = |words: &[&str]| earlier_words.iter().any(|word| words.contains(word));
+    // A name such as `age_group_code` or `transfer_to_cd` still holds codes.
+    let is_event = ["dx", "diag", "diagnosis"].contains(&code_word);
+    let is_count = earlier_words.first().is_some_and(|word| COUNTS.contains(word));
+    let is_measure = is_event && (has_any(&MEASURES) || has_any(&PREPOSITIONS));
+    (is_count || is_measure) && !earlier_words.iter().any(|word| is_code_word(word))
 }
 
 fn names_times(name: &str) -> bool {
@@ -46,6 +67,12 @@ pub struct Tally {
     words: u64,
     /// The first of the words.
     first_word: Option<String>,
+    /// How many of the words are numbers with a symbol or a unit, such as `5%`.
+    decorated_numbers: u64,
+    /// The first number with a leading zero.
+    first_padded_number: Option<String>,
+    /// Bit `n` is set if a number has `n` characters before its decimal mark.
+    whole_widths: u64,
     /// The [`seen`] flags of its cells.
     seen: u16,
     /// The least and the most digits after the mark. A value that a decimal would not keep counts as having none.
@@ -111,7 +138,8 @@ impl<'a> Lens<'a> {
             tally.seen |= seen::MARKER;
             return;
         }
-        let is_prose = tally.words > 1000 + 2 * (tally.dates + tally.numbers) && !self.is_time;
+        let is_prose =
+            tally.words > 1000 + 2 * (tally.dates + tally.numbers + tally.decorated_numbers) && !self.is_time;
         match self.declared {
             _ if self.is_value => tally.add_other(text),
             None | Some(Declared::Date) if !is_prose => {
@@ -149,10 +177,29 @@ impl<'a> Lens<'a> {
     }
 
     /// One of the words of a column that is mostly numbers, if it has too many of them to be slips.
-    pub fn odd_cell_of_mixed_column<'t>(&self, tally: &'t Tally) -> Option<&'t str> {
+    fn odd_cell_of_mixed_column<'t>(&self, tally: &'t Tally) -> Option<&'t str> {
         let is_mixed = (20.max(tally.numbers / 100)..=tally.numbers).contains(&tally.words);
         let is_open = self.declared.is_none() && !self.is_value && !self.is_time && !self.has_codes(tally, tally.words);
         tally.first_word.as_deref().filter(|_| is_mixed && is_open)
+    }
+
+    /// A cell that keeps a column of quantities from being numeric, so that it would be ordered wrongly as text.
+    pub fn cell_that_misorders<'t>(&self, tally: &'t Tally) -> Option<&'t str> {
+        if let Some(cell) = self.odd_cell_of_mixed_column(tally) {
+            return Some(cell);
+        }
+        let quantities = tally.numbers + tally.decorated_numbers;
+        let cells = tally.numbers + tally.words + tally.booleans + tally.dates;
+        let may_be_codes = self.declared.is_some() || self.is_id || tally.has(seen::LETTERED_CODE);
+        if may_be_codes || 2 * quantities < cells || self.data_type(tally) != Some(DataType::Utf8) {
+            return None;
+        }
+        if tally.decorated_numbers > 0 {
+            return tally.first_word.as_deref();
+        }
+        // Numbers of one width, such as the ICD-9 codes 042.0 and 250.00, sort as text as they do as numbers.
+        let has_fractions = tally.places.is_some_and(|(_, most)| most > 0);
+        tally.first_padded_number.as_deref().filter(|_| has_fractions && tally.whole_widths.count_ones() > 1)
     }
 
     /// Whether cells that are mostly numbers would lose their meaning as numbers.
@@ -228,6 +275,9 @@ impl Tally {
         self.booleans += other.booleans;
         self.words += other.words;
         self.first_word = self.first_word.take().or_else(|| other.first_word.clone());
+        self.decorated_numbers += other.decorated_numbers;
+        self.first_padded_number = self.first_padded_number.take().or_else(|| other.first_padded_number.clone());
+        self.whole_widths |= other.whole_widths;
         self.seen |= other.seen;
         self.offsets.extend(&other.offsets);
     }
@@ -287,6 +337,7 @@ impl Tally {
         let Some(number) = with_point.as_deref().or(with_comma.as_deref()).filter(|number| !is_doubtful(number)) else {
             let is_boolean = text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false");
             *(if is_boolean { &mut self.booleans } else { &mut self.words }) += 1;
+            self.decorated_numbers += u64::from(numbers::is_decorated(text));
             self.first_word.get_or_insert_with(|| text.to_owned());
             return self.note(seen::LETTERED_CODE, is_lettered_code(text));
         };
@@ -297,7 +348,11 @@ impl Tally {
         let unsigned = number.trim_start_matches(['-', '+']);
         let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
         let are_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
-        self.note(seen::LEADING_ZERO, whole.len() > 1 && whole.starts_with('0') && are_digits(whole));
+        if whole.len() > 1 && whole.starts_with('0') && are_digits(whole) {
+            self.seen |= seen::LEADING_ZERO;
+            self.first_padded_number.get_or_insert_with(|| text.to_owned());
+        }
+        self.whole_widths |= 1 << (number.len() - unsigned.len() + whole.len()).min(63);
         self.note(seen::LONG_INTEGER, whole.len() > DIGITS && are_digits(unsigned));
         self.note(seen::FRACTION, is_ambiguous || number.parse::<i64>().is_err());
         self.note(seen::TRAILING_ZERO, fraction.len() > 1 && fraction.ends_with('0') && are_digits(fraction));
