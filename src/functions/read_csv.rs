@@ -26,6 +26,7 @@ pub static READ_CSV: Function = Function {
         Parameter::optional("nulls", Kind::Text).named_only().or_list(),
         DATE_FORMAT,
         Parameter::optional("decimal", Kind::Choice(&[".", ","])).named_only(),
+        Parameter::optional("keep_total", Kind::Flag).named_only(),
     ],
     basis: Basis::Patient,
     plan: |arguments| Ok(carried_fields(arguments.schema("path"), &[])),
@@ -58,6 +59,7 @@ fn options(arguments: &Arguments) -> Result<Options> {
         decimal: arguments
             .optional::<&str>("decimal")
             .map(|mark| if mark == "," { DecimalMark::Comma } else { DecimalMark::Point }),
+        keeps_total: arguments.optional("keep_total").unwrap_or(false),
         ignores_offsets: false,
     })
 }

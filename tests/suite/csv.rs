@@ -200,3 +200,23 @@ fn rows_are_never_taken_for_a_title_or_a_header() {
     db.write("omop/measurement/b.csv", "2,5,2020-01-06");
     db.is_refused("SELECT * FROM read_omop('{tmp}/omop')", "b.csv has none");
 }
+
+#[test]
+fn a_last_row_of_totals_is_named_and_never_summed() {
+    let db = Db::new();
+    let data = "patient_id,site,cost\n1,a,10\n2,b,20\n";
+    for (ending, label) in
+        [("Total,,30", "Total"), (",TOTAL:,30\n,,\n", "TOTAL:"), ("Grand Total,2,30\nSource: billing,,", "Grand Total")]
+    {
+        db.write("x.csv", format!("{data}{ending}"));
+        db.fails(
+            "SELECT sum(cost) FROM '{tmp}/x.csv'",
+            &format!("line 4: the last row, '{label}', looks like a total"),
+        );
+        assert_eq!(db.text("SELECT sum(cost) FROM read_csv('{tmp}/x.csv', keep_total => true)"), "60");
+    }
+    for rows in ["HDL,1\nTotal cholesterol,5", "Total,5\nHDL,1"] {
+        db.write("x.csv", format!("test,result\n{rows}"));
+        assert_eq!(db.text("SELECT sum(result) FROM '{tmp}/x.csv'"), "6");
+    }
+}

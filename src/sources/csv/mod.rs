@@ -8,6 +8,7 @@ mod numbers;
 mod rows;
 mod survey;
 mod table;
+mod totals;
 mod typing;
 mod values;
 
@@ -40,6 +41,8 @@ pub struct Options {
     pub date_format: Option<String>,
     pub nulls: Option<Vec<String>>,
     pub decimal: Option<DecimalMark>,
+    /// Reads a last row that is labelled `Total` as data.
+    pub keeps_total: bool,
     /// Reads each time as its own wall clock showed it.
     pub ignores_offsets: bool,
 }

@@ -7,9 +7,9 @@ use datafusion::catalog::Session;
 use datafusion::error::Result;
 use encoding_rs::UTF_8;
 
-use super::Options;
 use super::rows::Rows;
 use super::typing::{Lens, Tally};
+use super::{Options, totals};
 use crate::engine::{Notices, plural};
 use crate::sources::blocking;
 use crate::sources::files::DataFile;
@@ -69,10 +69,24 @@ fn tally(mut rows: Rows, options: &Options) -> Result<Survey> {
     let (names, has_semicolons) = (rows.layout.names.clone(), rows.has_semicolons());
     let lenses: Vec<_> = names.iter().map(|name| Lens::new(name, options)).collect();
     let mut tallies = vec![Tally::default(); names.len()];
+    let mut total_row_error = None;
     while rows.advance()? {
+        let cells = || (0..names.len()).map(|position| rows.cell(position));
+        if let Some(label) = totals::label(cells()).filter(|_| !options.keeps_total) {
+            total_row_error = Some(rows.fault(&format!(
+                "the last row, '{label}', looks like a total of the others, which would double a sum; delete it, or \
+                 give read_csv keep_total => true to read it as data"
+            )));
+        } else if total_row_error.is_some() && cells().skip(1).any(|cell| !cell.is_empty()) {
+            // More data follows, and not just a footnote.
+            total_row_error = None;
+        }
         for (position, (lens, tally)) in lenses.iter().zip(&mut tallies).enumerate() {
             lens.observe(tally, rows.cell(position));
         }
+    }
+    if let Some(error) = total_row_error {
+        return Err(error);
     }
     let marks_missing_values =
         lenses.iter().zip(&tallies).any(|(lens, tally)| tally.has_markers() && lens.markers_are_missing(tally));
