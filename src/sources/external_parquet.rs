@@ -33,6 +33,7 @@ impl TableProviderFactory for ExternalParquet {
                     command.name
                 );
             }
+            files::refuse_copies(files.iter().filter(|file| file.name.ends_with(".parquet")))?;
         }
         DefaultTableFactory::new().create(session, command).await
     }

@@ -2,7 +2,7 @@
 //!
 //! DataFusion's own listing passes over subfolders without a word, which would lose a data set's shards.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
@@ -18,6 +18,7 @@ use object_store::{GetOptions, GetResultPayload, ObjectMeta, ObjectStore, Object
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use super::leftovers;
 use crate::storage::{self, Location, NULL_PARTITION, Remote};
 
 const GLOB: MatchOptions =
@@ -46,8 +47,8 @@ pub struct DataFile {
 /// All the files of a folder or a glob, in order, whatever their format.
 pub async fn list(session: &dyn Session, path: &str) -> Result<Vec<DataFile>> {
     let mut files = list_with_leftovers(session, path).await?;
-    // A glob that spells out the underscore asks for such files.
-    let asks_for_them = path.rsplit('/').next().is_some_and(|name| name.starts_with('_') && name.contains('*'));
+    // A glob such as `_*.csv` or `*.old.csv` asks for such files.
+    let asks_for_them = path.rsplit('/').next().is_some_and(|name| leftovers::is_leftover(name) && name.contains('*'));
     files.retain(|file| asks_for_them || !file.is_leftover());
     Ok(files)
 }
@@ -97,26 +98,32 @@ pub async fn of_one_format(files: &[DataFile], wanted: &[Format]) -> Result<Opti
     Ok(chosen)
 }
 
+/// Fails if one file is named as a copy of another in its folder, since their rows would count twice.
+pub fn refuse_copies<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> Result<()> {
+    let named = files.into_iter().filter_map(|file| {
+        let (name, folders) = file.below.split_last()?;
+        Some(((folders, name.to_lowercase()), file))
+    });
+    let named: Vec<_> = named.collect();
+    let by_name: HashMap<_, _> = named.iter().cloned().collect();
+    for ((folders, name), copy) in &named {
+        if let Some(original) =
+            leftovers::originals_of(name).into_iter().find_map(|name| by_name.get(&(*folders, name)))
+        {
+            return exec_err!(
+                "{} looks like a copy of {}, so their rows would count twice; remove one, or rename it if both are data",
+                copy.name,
+                original.name
+            );
+        }
+    }
+    Ok(())
+}
+
 impl DataFile {
     /// Whether it was found in a folder under a name that marks metadata, an unfinished copy or a backup.
     pub fn is_leftover(&self) -> bool {
-        const ENDINGS: [&str; 13] = [
-            "_metadata",
-            "_copying_",
-            "_$folder$",
-            "~",
-            ".tmp",
-            ".temp",
-            ".part",
-            ".partial",
-            ".filepart",
-            ".inprogress",
-            ".crdownload",
-            ".bak",
-            ".old",
-        ];
-        let Some(name) = self.below.last().map(|name| name.to_lowercase()) else { return false };
-        name.starts_with(['_', '~']) || ENDINGS.iter().any(|ending| name.ends_with(ending))
+        self.below.last().is_some_and(|name| leftovers::is_leftover(name))
     }
 
     /// Differs if the file has been written since.

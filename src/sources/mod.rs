@@ -4,6 +4,7 @@ pub mod csv;
 mod current;
 mod external_parquet;
 mod files;
+mod leftovers;
 pub mod omop;
 mod parquet;
 mod partitions;
@@ -113,6 +114,7 @@ impl Selection {
         };
         for wanted in preferences {
             if let Some(found) = files::of_one_format(&files, wanted).await? {
+                files::refuse_copies(&found.1)?;
                 return Ok(found);
             }
         }

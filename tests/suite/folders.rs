@@ -90,3 +90,27 @@ fn meds_has_the_standards_id_and_only_true_births_are_left_out() {
     );
     assert_eq!(db.text("SELECT patient_id, source_patient_id, code FROM read_meds('{tmp}')"), "1 77 MEDS_BIRTHWEIGHT");
 }
+
+#[test]
+fn a_backup_is_passed_over_and_a_copy_is_named_with_its_original() {
+    let db = Db::new();
+    db.run("COPY (SELECT 1 AS x) TO '{tmp}/d/a.parquet'");
+    let bytes = std::fs::read(db.folder.path().join("d/a.parquet")).unwrap();
+    for name in ["a.bak.parquet", "a.tmp.parquet", "a.OLD.parquet", "a.part.1.parquet", "b (1).parquet"] {
+        db.write(&format!("d/{name}"), &bytes);
+    }
+    for (path, rows) in [("d", "3"), ("d/*.parquet", "3"), ("d/a.bak.parquet", "1"), ("d/*.bak.parquet", "1")] {
+        assert_eq!(db.text(&format!("SELECT count(*) FROM '{{tmp}}/{path}'")), rows, "{path}");
+    }
+    for (folder, copy) in ["a (1)", "a - Copy", "a - Copy (2)", "a copy 2", "Copy of a", "a_old"].iter().enumerate() {
+        db.write(&format!("{folder}/a.parquet"), &bytes);
+        db.write(&format!("{folder}/{copy}.parquet"), &bytes);
+        for sql in [
+            format!("SELECT * FROM '{{tmp}}/{folder}'"),
+            format!("CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION '{{tmp}}/{folder}/'"),
+        ] {
+            db.fails(&sql, &format!("{copy}.parquet looks like a copy of"));
+            db.fails(&sql, "/a.parquet, so their rows would count twice");
+        }
+    }
+}

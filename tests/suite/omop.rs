@@ -68,14 +68,14 @@ fn parquet_as_pandas_r_and_warehouses_type_it_gives_the_same_events() {
                  32821 AS condition_type_concept_id, 5::decimal(38, 9) AS visit_occurrence_id, 4280.0::double AS condition_source_value
                FROM (VALUES ('007', 11.0::double), ('7', 11.0), ('8', 'NaN'::double)) t(id, concept))
          TO '{tmp}/condition_occurrence_part2.parquet';
-         COPY (SELECT * FROM '{tmp}/condition_occurrence_part2.parquet') TO '{tmp}/condition_occurrence.old.parquet'",
+         COPY (SELECT * FROM '{tmp}/condition_occurrence_part2.parquet') TO '{tmp}/condition_occurrence_old.parquet'",
     );
     db.write("visit_occurrence.csv", "visit_occurrence_id,person_id,visit_concept_id,visit_start_date,visit_end_date\n5,7,4e+05,2020-01-01,2020-01-20");
     assert_eq!(
         db.text("SELECT patient_id, time, code FROM read_omop('{tmp}')"),
         "007 2020-01-05 11 | 7 2020-01-01 400000 | 7 2020-01-20 11"
     );
-    db.told("condition_occurrence.old.parquet: a table's name");
+    db.told("condition_occurrence_old.parquet: a table's name");
     assert_eq!(db.text("SELECT DISTINCT code FROM read_omop('{tmp}', 'source') WHERE domain = 'condition'"), "4280");
 }
 
