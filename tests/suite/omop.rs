@@ -172,3 +172,13 @@ fn an_empty_table_does_not_hide_its_eras_and_a_misnamed_one_gets_a_hint() {
         db.is_refused(&format!("SELECT * FROM read_omop('{{tmp}}/{folder}')"), &format!("{file}: a table's name"));
     }
 }
+
+#[test]
+fn a_qualitative_result_is_part_of_the_code_even_beside_a_number() {
+    let db = Db::new();
+    let header = "person_id,measurement_concept_id,measurement_date,value_as_number,value_as_concept_id";
+    for result in [9191, 45884084, 9189, 45878583, 4126681, 45877985, 9190, 45880296] {
+        db.write("measurement.csv", format!("{header}\n1,3,2020-01-01,1.5,{result}\n1,4,2020-01-01,7.5,4328749"));
+        assert_eq!(db.text("SELECT code, numeric_value FROM read_omop('{tmp}')"), format!("3={result} 1.5 | 4 7.5"));
+    }
+}

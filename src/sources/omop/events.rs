@@ -16,6 +16,10 @@ use super::times::{self, TIMESTAMP};
 use crate::engine::unpacked;
 use crate::sources::{self, column_names};
 
+/// The concepts for positive, negative, detected and not detected, each in SNOMED and in LOINC.
+const QUALITATIVE_RESULTS: [&str; 8] =
+    ["9191", "45884084", "9189", "45878583", "4126681", "45877985", "9190", "45880296"];
+
 pub struct Opened {
     pub table: &'static Table,
     pub rows: sources::Table,
@@ -45,9 +49,10 @@ pub fn plan(tables: &[Opened], options: &Options) -> Result<LogicalPlan> {
             true => redated(opened.table, events, visits.map(|visits| common.select(visits)).transpose()?)?,
             false => (events, col("original_time")),
         };
-        // A positive and a negative test are different events. Beside a number, the concept only grades it.
-        let has_result =
-            col("concept").is_not_null().and(col("value_concept").is_not_null()).and(col("numeric_value").is_null());
+        // A positive and a negative test are different events. Beside a number, any other concept only grades it.
+        let is_qualitative = col("value_concept").in_list(QUALITATIVE_RESULTS.map(lit).into(), false);
+        let has_result = (col("concept").is_not_null().and(col("value_concept").is_not_null()))
+            .and(col("numeric_value").is_null().or(is_qualitative));
         let code =
             when(has_result, concat(vec![col("concept"), lit("="), col("value_concept")])).otherwise(col("concept"))?;
         let columns = [col("patient_id"), time.alias("time"), code.alias("code")]
