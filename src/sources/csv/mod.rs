@@ -54,6 +54,8 @@ pub enum Declared {
     Number,
     /// Or a timestamp, if a value has a time of day.
     Date,
+    /// Dates if its cells are dates, and otherwise text, so that the time of day `001500` keeps its zeros.
+    DateOrText,
 }
 
 impl Options {

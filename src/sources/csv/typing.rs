@@ -142,7 +142,7 @@ impl<'a> Lens<'a> {
             tally.words > 1000 + 2 * (tally.dates + tally.numbers + tally.decorated_numbers) && !self.is_time;
         match self.declared {
             _ if self.is_value => tally.add_other(text),
-            None | Some(Declared::Date) if !is_prose => {
+            None | Some(Declared::Date | Declared::DateOrText) if !is_prose => {
                 match self.given_date(text).map(Spelled::Plain).or_else(|| dates::read(text)) {
                     Some(date) => tally.add_date(&date),
                     None => tally.add_other(text),
@@ -160,6 +160,9 @@ impl<'a> Lens<'a> {
             Some(Declared::Text) => DataType::Utf8,
             Some(Declared::Integer) => DataType::Int64,
             Some(Declared::Number) => DataType::Float64,
+            Some(Declared::DateOrText) if !is_dates => {
+                return (tally.numbers + odd_cells > 0).then_some(DataType::Utf8);
+            }
             _ if is_dates || self.declared.is_some() => match tally.has(seen::CLOCK) {
                 true => {
                     DataType::Timestamp(TimeUnit::Microsecond, tally.zone().filter(|_| !self.options.ignores_offsets))
@@ -239,12 +242,15 @@ impl<'a> Lens<'a> {
     /// Whether it has only numbers, some with a fraction, and is text all the same.
     pub fn keeps_numbers_as_text(&self, tally: &Tally) -> bool {
         let has_fractions = tally.places.is_some_and(|(_, most)| most > 0);
-        has_fractions && tally.words + tally.dates == 0 && self.data_type(tally) == Some(DataType::Utf8)
+        self.declared.is_none()
+            && has_fractions
+            && tally.words + tally.dates == 0
+            && self.data_type(tally) == Some(DataType::Utf8)
     }
 
     /// Whether a marker such as NA can only mean a missing value.
     pub fn markers_are_missing(&self, tally: &Tally) -> bool {
-        self.data_type(tally) != Some(DataType::Utf8)
+        self.declared == Some(Declared::DateOrText) || self.data_type(tally) != Some(DataType::Utf8)
     }
 }
 

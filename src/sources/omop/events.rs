@@ -30,7 +30,8 @@ pub fn plan(tables: &[Opened], options: &Options) -> Result<LogicalPlan> {
         tables.iter().flat_map(move |opened| parts.iter().filter_map(move |&part| opened.column_type(part)))
     };
     let has_clock = types_of(&[Part::Date, Part::Datetime, Part::TimeOfDay, Part::EndDatetime])
-        .any(|found| times::has_clock(&found));
+        .any(|found| times::has_clock(&found))
+        || types_of(&[Part::TimeOfDay]).any(|found| found.is_numeric());
     let has_text_ids = types_of(&[Part::Person]).any(|found| found.is_string());
     let common = Common {
         time: if has_clock { TIMESTAMP } else { DataType::Date32 },
@@ -121,7 +122,7 @@ impl Opened {
         let mut with_clock = Vec::new();
         for &part in datetimes {
             match self.column_type(part) {
-                Some(found) if times::has_clock(&found) => {
+                Some(found) if times::has_clock(&found) || (part == Part::TimeOfDay && found.is_numeric()) => {
                     with_clock.push(times::on_date(ident(self.table.column(part)), &found, &date)?);
                 }
                 Some(_) if part != Part::TimeOfDay => date = coalesce(vec![date, self.value(part, wanted)?]),

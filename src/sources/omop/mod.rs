@@ -84,6 +84,7 @@ async fn open_table(session: &dyn Session, folder: &str, table: &Table, options:
         // With no header, the datetime's place may hold the time of day.
         if reading.columns.contains(&table.column(Part::TimeOfDay)) {
             reading.types.retain(|(name, _)| *name != table.column(Part::Datetime));
+            reading.types.push((table.column(Part::Datetime), Declared::DateOrText));
         }
     }
     selection.open(session).await
@@ -132,7 +133,7 @@ fn declared(part: Part) -> Option<Declared> {
         // Some sites use text ids.
         Part::Person | Part::Visit => None,
         // Some sites put a whole datetime here.
-        Part::TimeOfDay => None,
+        Part::TimeOfDay => Some(Declared::DateOrText),
         Part::Concept | Part::Provenance | Part::ValueConcept | Part::Unit | Part::Status => Some(Declared::Integer),
         Part::Date | Part::Datetime | Part::EndDate | Part::EndDatetime => Some(Declared::Date),
         Part::Source => Some(Declared::Text),
