@@ -1,7 +1,15 @@
-//! One-sided convolutional NMF of the code × time matrix: `Y[i, t] ≈ Σ_r Σ_lag F_r[i, lag] × g_r[t − lag]`.
+//! Temporal motifs, a baseline for signatures, by one-sided convolutional non-negative matrix factorisation (NMF).
+//!
+//! A sample's events are binned into a matrix `Y` of counts, codes × time. A motif `F_r` is a short matrix of the same
+//! kind that all samples share, and its activations `g_r` say how strongly it starts at each time in one sample:
+//!
+//! ```text
+//! Y[i, t] ≈ Σ_r Σ_lag F_r[i, lag] × g_r[t − lag]
+//! ```
 //!
 //! The loss is the Kullback-Leibler divergence (β = 1), which suits counts and needs only the cells that are not
-//! zero. Both factors have an L1 penalty, each motif `F_r` has unit norm, and the updates are multiplicative.
+//! zero. Both factors have an L1 penalty, each motif has unit norm, and the updates are multiplicative: each number is
+//! scaled by the negative part of its gradient, the numerator, over the positive part, the denominator.
 
 use fearless_simd::{Level, dispatch};
 use rand::rngs::ChaCha8Rng;
@@ -13,168 +21,216 @@ use crate::records::Records;
 use crate::time::whole_if_close;
 use crate::{Control, Extent, Result};
 
-/// A fit takes samples, at random, until their activations are this many numbers.
+/// A fit draws samples at random until they have this many activations between them.
 const MAX_ACTIVATIONS: usize = 32 << 20;
+/// The samples are cut into this many parallel tasks. It is fixed so that sums do not depend on the number of threads.
 const STRIPES: usize = 8;
-const REPEATS: usize = 32;
+/// The activations' denominators are repeated this many times, so that a loop over them fills whole SIMD vectors.
+const DENOMINATOR_REPEATS: usize = 32;
+/// The number of updates that find a new sample's activations.
 const TRANSFORM_STEPS: usize = 25;
-/// Multiplicative updates never leave zero, and are slow on denormal numbers.
+/// Convergence is not tested before this many passes, because they gain little while the motifs are still alike.
+const MIN_PASSES: usize = 20;
+/// The least value of any factor. Multiplicative updates never leave zero, and are slow on denormal numbers.
 const FLOOR: f32 = 1e-12;
 
+/// The settings of a motif fit.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
+    /// The number of motifs.
     pub k: usize,
-    /// In bins.
+    /// The length of a motif, in bins.
     pub width: usize,
-    /// In the records' units.
+    /// The length of a bin, in the records' units.
     pub bin: f64,
+    /// The weight of the L1 penalties.
     pub sparsity: f64,
+    /// The limit on passes, each of which updates the activations and then the motifs.
     pub max_iter: usize,
+    /// The fit has converged when a pass changes the objective by at most this share of it.
     pub tol: f64,
     pub seed: u64,
 }
 
+/// Fitted motifs, with the [`Options`] that are needed to apply them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Motifs {
     pub k: usize,
     pub width: usize,
     pub bin: f64,
     pub sparsity: f64,
-    /// Codes × lags × motifs, with the longest lag first, as activations lie in time.
+    /// The motifs' values, as codes × lags × motifs. The longest lag is first, so that a code's cells line up with a
+    /// run of activations in time order.
     pub cells: Vec<f32>,
 }
 
-pub struct Fit {
+/// The result of [`fit`].
+pub struct MotifFit {
     pub motifs: Motifs,
-    /// The divergence and the penalties after each pass, for each event.
+    /// The divergence plus the penalties after each pass, divided by the number of events.
     pub objectives: Vec<f64>,
     pub converged: bool,
 }
 
-/// One sample. Only the bins from which a motif can reach an event have activations.
+/// One sample's counts and activations. Only the bins from which a motif can reach an event have activations, so long
+/// gaps between events take no room.
 struct Timeline {
-    /// A cell of `Y`: where the activations that reach it begin, its code and its count.
-    counts: Vec<(usize, usize, f32)>,
-    /// Bins × motifs.
+    counts: Vec<BinCount>,
+    /// The activations, as bins × motifs.
     activations: Vec<f32>,
+}
+
+/// A cell of `Y` that is not zero.
+#[derive(Clone, Copy)]
+struct BinCount {
+    /// The position of the first of the `width × k` activations that reach this cell.
+    start: usize,
+    code: usize,
+    count: f32,
 }
 
 impl Timeline {
     fn new(records: &Records, sample: usize, motifs: &Motifs) -> Self {
-        let (events, bin) = (&records.events[sample], records.ticks(motifs.bin));
-        let bin_of = |time| whole_if_close(records.axis.gap(events[0].time, time) / bin) as u64;
+        let events = &records.events[sample];
+        let bin_ticks = records.ticks(motifs.bin);
+        let bin_of = |time| whole_if_close(records.axis.gap(events[0].time, time) / bin_ticks) as u64;
         let mut cells: Vec<_> = events.iter().map(|event| (bin_of(event.time), event.code)).collect();
         cells.sort_unstable();
-        let (mut start, mut previous, mut counts) = (0, 0, Vec::new());
-        for same in cells.chunk_by(|a, b| a == b) {
-            let (bin, code) = same[0];
-            start += (bin - std::mem::replace(&mut previous, bin)).min(motifs.width as u64) as usize;
-            counts.push((start * motifs.k, code as usize, same.len() as f32));
+        let mut counts = Vec::new();
+        let mut previous_bin = 0;
+        // This is the current bin, with every gap shortened to at most a motif's width.
+        let mut compact_bin = 0;
+        for repeats in cells.chunk_by(|a, b| a == b) {
+            let (bin, code) = repeats[0];
+            compact_bin += (bin - previous_bin).min(motifs.width as u64) as usize;
+            previous_bin = bin;
+            counts.push(BinCount { start: compact_bin * motifs.k, code: code as usize, count: repeats.len() as f32 });
         }
-        Self { activations: vec![1.0; if counts.is_empty() { 0 } else { (start + motifs.width) * motifs.k }], counts }
+        let bins = if counts.is_empty() { 0 } else { compact_bin + motifs.width };
+        Self { counts, activations: vec![1.0; bins * motifs.k] }
     }
 
+    /// Makes one multiplicative update of the activations. `numerators` is working memory.
     #[inline(always)]
-    fn update_activations(&mut self, motifs: &Motifs, costs: &[f32], gains: &mut Vec<f32>) {
-        gains.clear();
-        gains.resize(self.activations.len(), 0.0);
-        for &(start, code, count) in &self.counts {
-            let cells = motifs.of(code);
-            add_scaled(&mut gains[start..], cells, count / dot(cells, &self.activations[start..]).max(FLOOR));
+    fn update_activations(&mut self, motifs: &Motifs, denominators: &[f32], numerators: &mut Vec<f32>) {
+        numerators.clear();
+        numerators.resize(self.activations.len(), 0.0);
+        for &BinCount { start, code, count } in &self.counts {
+            let cells = motifs.cells_of(code);
+            add_scaled(&mut numerators[start..], cells, count / dot(cells, &self.activations[start..]).max(FLOOR));
         }
-        for (activations, gains) in self.activations.chunks_mut(costs.len()).zip(gains.chunks(costs.len())) {
-            activations
-                .iter_mut()
-                .zip(gains)
-                .zip(costs)
-                .for_each(|((own, gain), cost)| *own = (*own * gain / cost).max(FLOOR));
+        let length = denominators.len();
+        for (activations, numerators) in self.activations.chunks_mut(length).zip(numerators.chunks(length)) {
+            for ((activation, numerator), denominator) in activations.iter_mut().zip(numerators).zip(denominators) {
+                *activation = (*activation * numerator / denominator).max(FLOOR);
+            }
         }
     }
 
+    /// Adds each motif's activations to its total. `totals` may hold the `k` motifs several times over.
     #[inline(always)]
     fn add_totals(&self, totals: &mut [f64]) {
         for activations in self.activations.chunks(totals.len()) {
-            totals.iter_mut().zip(activations).for_each(|(total, &own)| *total += f64::from(own));
+            totals.iter_mut().zip(activations).for_each(|(total, &activation)| *total += f64::from(activation));
         }
     }
 }
 
-/// What a pass over some samples says of the motifs.
-struct Evidence {
-    gains: Vec<f32>,
+/// The sums over some samples from which the motifs are updated.
+struct PassSums {
+    /// The negative part of the divergence's gradient in each of the motifs' cells.
+    numerators: Vec<f32>,
+    /// Each motif's total activation.
     totals: Vec<f64>,
-    /// `Σ y × (ln(y / ŷ) − 1)`.
+    /// `Σ y × (ln(y / ŷ) − 1)`, which is the divergence without its term `Σ ŷ`.
     divergence: f64,
 }
 
 impl Motifs {
+    /// One code's cells, as lags × motifs.
     #[inline(always)]
-    fn of(&self, code: usize) -> &[f32] {
+    fn cells_of(&self, code: usize) -> &[f32] {
         &self.cells[code * self.width * self.k..][..self.width * self.k]
     }
 
     /// For each motif, the sum of `term(position, cell)`.
-    fn sums(&self, term: impl Fn(usize, f64) -> f64) -> Vec<f64> {
+    fn sum_by_motif(&self, term: impl Fn(usize, f64) -> f64) -> Vec<f64> {
         let mut sums = vec![0.0; self.k];
         for (row, cells) in self.cells.chunks_exact(self.k).enumerate() {
-            (0..self.k).for_each(|own| sums[own] += term(row * self.k + own, f64::from(cells[own])));
+            (0..self.k).for_each(|motif| sums[motif] += term(row * self.k + motif, f64::from(cells[motif])));
         }
         sums
     }
 
-    /// Each motif's sum, plus the penalty, repeated so that a loop over them fills whole vectors.
-    fn costs(&self) -> Vec<f32> {
-        self.sums(|_, cell| cell)
+    /// The denominator of the activations' update: each motif's sum, plus the penalty. The list is repeated
+    /// [`DENOMINATOR_REPEATS`] times.
+    fn denominators(&self) -> Vec<f32> {
+        self.sum_by_motif(|_, cell| cell)
             .into_iter()
             .map(|sum| (sum + self.sparsity) as f32)
             .collect::<Vec<_>>()
-            .repeat(REPEATS)
+            .repeat(DENOMINATOR_REPEATS)
     }
 
+    /// Scales each motif to unit norm.
     fn normalise(&mut self) {
-        let norms = self.sums(|_, cell| cell * cell);
+        let squared_norms = self.sum_by_motif(|_, cell| cell * cell);
         self.cells
             .iter_mut()
-            .zip(norms.iter().cycle())
-            .for_each(|(cell, norm)| *cell = (*cell / norm.sqrt() as f32).max(FLOOR));
+            .zip(squared_norms.iter().cycle())
+            .for_each(|(cell, squared_norm)| *cell = (*cell / squared_norm.sqrt() as f32).max(FLOOR));
     }
 
+    /// Updates the activations of `timelines` once, and returns their sums.
     #[inline(always)]
-    fn study(&self, timelines: &mut [Timeline], costs: &[f32]) -> Evidence {
-        let mut evidence =
-            Evidence { gains: vec![0.0; self.cells.len()], totals: vec![0.0; costs.len()], divergence: 0.0 };
+    fn run_pass(&self, timelines: &mut [Timeline], denominators: &[f32]) -> PassSums {
+        let mut sums = PassSums {
+            numerators: vec![0.0; self.cells.len()],
+            totals: vec![0.0; denominators.len()],
+            divergence: 0.0,
+        };
         let mut scratch = Vec::new();
         for timeline in timelines {
-            timeline.update_activations(self, costs, &mut scratch);
-            timeline.add_totals(&mut evidence.totals);
-            for &(start, code, count) in &timeline.counts {
+            timeline.update_activations(self, denominators, &mut scratch);
+            timeline.add_totals(&mut sums.totals);
+            for &BinCount { start, code, count } in &timeline.counts {
                 let activations = &timeline.activations[start..][..self.width * self.k];
-                let ratio = count / dot(self.of(code), activations).max(FLOOR);
-                add_scaled(&mut evidence.gains[code * activations.len()..], activations, ratio);
-                evidence.divergence += f64::from(count * (ratio.ln() - 1.0));
+                let ratio = count / dot(self.cells_of(code), activations).max(FLOOR);
+                add_scaled(&mut sums.numerators[code * activations.len()..], activations, ratio);
+                sums.divergence += f64::from(count * (ratio.ln() - 1.0));
             }
         }
-        evidence.totals = (0..self.k).map(|own| evidence.totals[own..].iter().step_by(self.k).sum()).collect();
-        evidence
+        sums.totals = (0..self.k).map(|motif| sums.totals[motif..].iter().step_by(self.k).sum()).collect();
+        sums
     }
 
-    /// The update that allows for the norm, so the penalty cannot be dodged by scaling.
-    fn improve(&mut self, gains: &[f32], totals: &[f64]) {
-        let (sums, along) = (self.sums(|_, cell| cell), self.sums(|at, cell| cell * f64::from(gains[at])));
-        for (at, (cell, &gain)) in self.cells.iter_mut().zip(gains).enumerate() {
-            let (own, old) = (at % self.k, f64::from(*cell));
-            let cost = totals[own] + self.sparsity;
-            *cell = (old * (f64::from(gain) + old * cost * sums[own]) / (cost + old * along[own]).max(1e-30)) as f32;
+    /// Makes one multiplicative update of the motifs. It follows the gradient of the normalised motifs, so that
+    /// rescaling cannot evade the penalty.
+    fn update_cells(&mut self, numerators: &[f32], totals: &[f64]) {
+        let sums = self.sum_by_motif(|_, cell| cell);
+        let weighted_numerators = self.sum_by_motif(|position, cell| cell * f64::from(numerators[position]));
+        for (position, (cell, &numerator)) in self.cells.iter_mut().zip(numerators).enumerate() {
+            let motif = position % self.k;
+            let old = f64::from(*cell);
+            let denominator = totals[motif] + self.sparsity;
+            *cell = (old * (f64::from(numerator) + old * denominator * sums[motif])
+                / (denominator + old * weighted_numerators[motif]).max(1e-30)) as f32;
         }
         self.normalise();
     }
 
     /// For each of `samples`, each motif's total activation.
     pub fn transform(&self, records: &Records, samples: std::ops::Range<usize>) -> Vec<Vec<f64>> {
-        let (costs, mut scratch) = (self.costs(), Vec::new());
+        let denominators = self.denominators();
+        let mut scratch = Vec::new();
         let totals = samples.map(|sample| {
-            let (mut timeline, mut totals) = (Timeline::new(records, sample, self), vec![0.0; self.k]);
-            dispatch!(Level::new(), _ => for _ in 0..TRANSFORM_STEPS { timeline.update_activations(self, &costs, &mut scratch) });
+            let mut timeline = Timeline::new(records, sample, self);
+            let mut totals = vec![0.0; self.k];
+            dispatch!(Level::new(), _ => {
+                for _ in 0..TRANSFORM_STEPS {
+                    timeline.update_activations(self, &denominators, &mut scratch);
+                }
+            });
             timeline.add_totals(&mut totals);
             totals
         });
@@ -182,10 +238,12 @@ impl Motifs {
     }
 }
 
-pub fn fit(records: &Records, options: &Options, control: &dyn Control) -> Result<Fit> {
+/// Learns motifs from the records, or from a random subset of the samples if there are many.
+pub fn fit(records: &Records, options: &Options, control: &dyn Control) -> Result<MotifFit> {
     let Options { k, width, bin, sparsity, .. } = *options;
     let mut rng = ChaCha8Rng::seed_from_u64(options.seed);
     control.reserve((STRIPES + 1) * records.codes * width * k * size_of::<f32>())?;
+    // The first motifs are random, and in proportion to each code's number of events.
     let cells = records.code_uses().into_iter().flat_map(|uses| std::iter::repeat_n(uses as f32, width * k));
     let cells = cells.map(|uses| uses * (0.01 + rng.random::<f32>().powi(4))).collect();
     let mut motifs = Motifs { k, width, bin, sparsity, cells };
@@ -193,40 +251,48 @@ pub fn fit(records: &Records, options: &Options, control: &dyn Control) -> Resul
 
     let mut samples: Vec<_> = (0..records.samples()).collect();
     samples.shuffle(&mut rng);
-    let (mut timelines, mut activations) = (Vec::new(), 0);
-    while let Some(sample) = samples.pop().filter(|_| activations < MAX_ACTIVATIONS) {
-        let own = timelines.push_mut(Timeline::new(records, sample, &motifs)).activations.len();
-        control.reserve(own * size_of::<f32>())?;
-        activations += own;
+    let mut timelines = Vec::new();
+    let mut activation_count = 0;
+    while let Some(sample) = samples.pop().filter(|_| activation_count < MAX_ACTIVATIONS) {
+        let timeline = Timeline::new(records, sample, &motifs);
+        control.reserve(timeline.activations.len() * size_of::<f32>())?;
+        activation_count += timeline.activations.len();
+        timelines.push(timeline);
     }
-    let events: f64 = timelines.iter().flat_map(|own| &own.counts).map(|cell| f64::from(cell.2)).sum();
-    let stripe = timelines.len().div_ceil(STRIPES).max(1);
+    let events: f64 = timelines.iter().flat_map(|timeline| &timeline.counts).map(|cell| f64::from(cell.count)).sum();
+    let stripe_size = timelines.len().div_ceil(STRIPES).max(1);
 
-    let (mut objectives, mut converged) = (Vec::<f64>::new(), false);
+    let mut objectives = Vec::<f64>::new();
+    let mut converged = false;
     while objectives.len() < options.max_iter && !converged {
         control.report("pass", objectives.len(), Extent::AtMost(options.max_iter));
         control.checkpoint()?;
-        let costs = motifs.costs();
-        let parts = timelines.par_chunks_mut(stripe).map(|own| dispatch!(Level::new(), _ => motifs.study(own, &costs)));
-        let merged = parts.collect::<Vec<_>>().into_iter().reduce(|mut all, part| {
-            add_scaled(&mut all.gains, &part.gains, 1.0);
-            all.totals.iter_mut().zip(part.totals).for_each(|(total, own)| *total += own);
-            Evidence { divergence: all.divergence + part.divergence, ..all }
+        let denominators = motifs.denominators();
+        let stripe_sums: Vec<_> = timelines
+            .par_chunks_mut(stripe_size)
+            .map(|stripe| dispatch!(Level::new(), _ => motifs.run_pass(stripe, &denominators)))
+            .collect();
+        let merged = stripe_sums.into_iter().reduce(|mut sums, stripe| {
+            add_scaled(&mut sums.numerators, &stripe.numerators, 1.0);
+            sums.totals.iter_mut().zip(stripe.totals).for_each(|(total, term)| *total += term);
+            PassSums { divergence: sums.divergence + stripe.divergence, ..sums }
         });
-        let Some(Evidence { gains, totals, divergence }) = merged else { break };
-        let costs =
-            costs.iter().zip(&totals).map(|(&cost, total)| f64::from(cost) * (total + sparsity) - sparsity * sparsity);
-        let objective = (divergence + costs.sum::<f64>()) / events;
-        // The first passes gain little, while the motifs are still alike.
-        converged = objectives.len() >= 20
+        let Some(PassSums { numerators, totals, divergence }) = merged else { break };
+        // For each motif, this expands to its part of `Σ ŷ` and its two L1 penalties.
+        let linear_terms = denominators
+            .iter()
+            .zip(&totals)
+            .map(|(&denominator, total)| f64::from(denominator) * (total + sparsity) - sparsity * sparsity);
+        let objective = (divergence + linear_terms.sum::<f64>()) / events;
+        converged = objectives.len() >= MIN_PASSES
             && objectives.last().is_some_and(|last| (last - objective).abs() <= options.tol * last);
         objectives.push(objective);
-        motifs.improve(&gains, &totals);
+        motifs.update_cells(&numerators, &totals);
     }
-    Ok(Fit { motifs, objectives, converged })
+    Ok(MotifFit { motifs, objectives, converged })
 }
 
-/// Over the length of `a`.
+/// The dot product of `a` and the start of `b`. It keeps sixteen partial sums, so that it vectorises.
 #[inline(always)]
 fn dot(a: &[f32], b: &[f32]) -> f32 {
     let ((a_parts, a_rest), (b_parts, b_rest)) = (a.as_chunks::<16>(), b[..a.len()].as_chunks::<16>());

@@ -1,30 +1,32 @@
-//! Looks up a value for each edge of a graph.
+//! A map from edges to values, such as a model's weights or a matrix's columns, for looking up whole graphs.
 
 use foldhash::HashMap;
 
-use super::{Edge, Edges, Fan};
+use super::edges::{Edge, Edges, Fan};
 
-/// One small table for each source, since a fan's lookups then share a few cache lines.
+/// A value for each of some edges.
+///
+/// There is one small hash table for each source code, so the lookups of one [`Fan`] share a few cache lines.
 pub struct EdgeMap<T>(Vec<HashMap<u32, T>>);
 
 impl<T: Copy> EdgeMap<T> {
-    /// Sources are below `codes`.
+    /// Each of `edges` is a value with its source and target. Every source must be below `codes`.
     pub fn new(codes: usize, edges: impl Iterator<Item = (T, (u32, u32))>) -> Self {
-        let mut sources = vec![HashMap::default(); codes];
+        let mut by_source = vec![HashMap::default(); codes];
         for (value, (source, target)) in edges {
-            sources[source as usize].insert(target, value);
+            by_source[source as usize].insert(target, value);
         }
-        Self(sources)
+        Self(by_source)
     }
 
-    /// Visits each listed edge of `fans`.
+    /// Visits each edge of `fans` that is in the map, with its value.
     #[inline]
     pub fn for_each(&self, edges: &Edges, fans: &[Fan], mut visit: impl FnMut(T, Edge)) {
         for fan in fans {
-            let targets = &self.0[fan.source as usize];
-            if !targets.is_empty() {
-                for (target, weight) in edges.of(fan) {
-                    if let Some(&value) = targets.get(&target) {
+            let by_target = &self.0[fan.source as usize];
+            if !by_target.is_empty() {
+                for (target, weight) in edges.targets_and_weights(fan) {
+                    if let Some(&value) = by_target.get(&target) {
                         visit(value, Edge { source: fan.source, target, weight });
                     }
                 }
@@ -32,10 +34,10 @@ impl<T: Copy> EdgeMap<T> {
         }
     }
 
-    /// Replaces `found` with the value and weight of each listed edge of `fans`.
+    /// Replaces the contents of `matches` with the value and weight of each edge of `fans` that is in the map.
     #[inline]
-    pub fn find(&self, edges: &Edges, fans: &[Fan], found: &mut Vec<(T, f64)>) {
-        found.clear();
-        self.for_each(edges, fans, |value, edge| found.push((value, edge.weight)));
+    pub fn look_up_all(&self, edges: &Edges, fans: &[Fan], matches: &mut Vec<(T, f64)>) {
+        matches.clear();
+        self.for_each(edges, fans, |value, edge| matches.push((value, edge.weight)));
     }
 }

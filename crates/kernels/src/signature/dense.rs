@@ -1,20 +1,22 @@
-//! Tall matrices with one column for each signature, laid out for SIMD.
+//! Tall dense matrices with one column for each signature, laid out for SIMD. They hold `A`, `B`, `WB'` and `W'A`.
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 use rayon::prelude::*;
 
 pub const LANES: usize = 8;
+/// The contents of one SIMD vector.
 pub type Lanes = [f32; LANES];
 
-/// Rows start on a vector boundary, and are padded with zeros to a whole number of vectors.
-pub struct Dense {
+/// A row-major matrix whose rows start on a vector boundary, and are padded with zeros to a whole number of vectors.
+pub struct DenseMatrix {
     buffer: Vec<f32>,
+    /// The first position in `buffer` that is aligned to a cache line.
     start: usize,
     rows: usize,
     k: usize,
 }
 
-impl Dense {
+impl DenseMatrix {
     const CACHE_LINE: usize = 64;
 
     pub fn zeros(rows: usize, k: usize) -> Self {
@@ -22,19 +24,22 @@ impl Dense {
         Self { start: buffer.as_ptr().align_offset(Self::CACHE_LINE), buffer, rows, k }
     }
 
+    /// The memory that a matrix of this shape needs.
     pub fn bytes(rows: usize, k: usize) -> usize {
         rows * k.div_ceil(LANES) * size_of::<Lanes>()
     }
 
+    /// The number of columns, without the padding.
     pub fn k(&self) -> usize {
         self.k
     }
 
-    /// Vectors in a row.
+    /// The number of vectors in a row.
     pub fn width(&self) -> usize {
         self.k.div_ceil(LANES)
     }
 
+    /// All the rows end to end, with their padding.
     pub fn vectors(&self) -> &[Lanes] {
         &self.buffer[self.start..].as_chunks().0[..self.rows * self.width()]
     }
@@ -45,7 +50,8 @@ impl Dense {
     }
 
     pub fn row_mut(&mut self, row: usize) -> &mut [f32] {
-        let (width, k) = (self.width(), self.k);
+        let width = self.width();
+        let k = self.k;
         &mut self.vectors_mut()[row * width..].as_flattened_mut()[..k]
     }
 
@@ -56,10 +62,10 @@ impl Dense {
     }
 }
 
-/// `M'M`, in double precision.
+/// The Gram matrix `M'M` of `matrix`, in double precision.
 pub fn gram(matrix: ArrayView2<f32>) -> Array2<f64> {
-    const BLOCK: usize = 1024;
-    if matrix.nrows() <= BLOCK {
+    const BLOCK_ROWS: usize = 1024;
+    if matrix.nrows() <= BLOCK_ROWS {
         let block = matrix.mapv(f64::from);
         return block.t().dot(&block).as_standard_layout().into_owned();
     }
@@ -69,8 +75,9 @@ pub fn gram(matrix: ArrayView2<f32>) -> Array2<f64> {
     top + bottom
 }
 
+/// Adds up every lane in double precision, in an order that does not depend on the number of threads.
 pub fn sum(vectors: &[Lanes]) -> f64 {
     let add = |sums: [f64; LANES], lanes: &Lanes| std::array::from_fn(|lane| sums[lane] + f64::from(lanes[lane]));
-    let parts = vectors.par_chunks(4096).map(|part| part.iter().fold([0.0; LANES], add).iter().sum::<f64>());
-    parts.collect::<Vec<_>>().iter().sum()
+    let partial_sums = vectors.par_chunks(4096).map(|part| part.iter().fold([0.0; LANES], add).iter().sum::<f64>());
+    partial_sums.collect::<Vec<_>>().iter().sum()
 }

@@ -1,251 +1,320 @@
-//! The step in `A`: the point of the signatures' convex hull that is nearest to a graph.
+//! The step in `A`: finds the point of the signatures' convex hull that is nearest to a graph.
 //!
-//! Minimises `½a'(G + ridge × I)a − pull·a` over the simplex, exactly, by Wolfe's active-set method. The support stays affinely
-//! independent, so equal or empty signatures do no harm.
+//! For one sample's coefficients `a`, this is the quadratic program
+//!
+//! ```text
+//! minimise ½a'(G + ridge × I)a − linear·a    subject to a ≥ 0 and Σa = 1
+//! ```
+//!
+//! where `G = BB'`, and the term `linear` is the graph's inner product with each signature. Wolfe's active-set method
+//! solves it exactly. The support is the set of signatures whose coefficients may be positive. Each round moves to the
+//! minimum on the support, removing any signature that reaches zero on the way, and then adds the signature with the
+//! lowest gradient. The support stays affinely independent, so equal or empty signatures do no harm.
 
 use fearless_simd::{f64x8, prelude::*};
 use ndarray::{Array2, s};
 
 /// Rows are padded to whole panels, which are summed in registers.
 type Panel = [[f64; 8]; 2];
-const PANEL: usize = 16;
+const PANEL_WIDTH: usize = 16;
 
-/// What all samples share.
-pub struct Hull {
-    /// `G = BB'`, with `lift` added to every entry. That changes nothing on the simplex, and makes `G` definite on
-    /// a support.
-    gram: Vec<f64>,
-    lift: f64,
+/// The Gram matrix `G = BB'` with a constant added to every entry. All samples share it.
+///
+/// On the simplex, the shift changes the objective only by a constant. It makes the matrix positive definite on any
+/// affinely independent support, so that a Cholesky factor exists.
+pub struct ShiftedGram {
+    /// The shifted matrix, row by row, with each row padded to `stride` numbers.
+    entries: Vec<f64>,
+    shift: f64,
     stride: usize,
 }
 
-impl Hull {
+impl ShiftedGram {
     pub fn new(gram: &Array2<f64>) -> Self {
-        let mut norms: Vec<_> = gram.diag().iter().copied().filter(|&norm| norm > 0.0).collect();
-        norms.sort_unstable_by(f64::total_cmp);
-        let lift = norms.first().copied().unwrap_or(1.0).max(1e-6 * norms.last().unwrap_or(&0.0));
-        let (k, stride) = (gram.nrows(), gram.nrows().next_multiple_of(PANEL));
+        let mut squared_norms: Vec<_> = gram.diag().iter().copied().filter(|&norm| norm > 0.0).collect();
+        squared_norms.sort_unstable_by(f64::total_cmp);
+        // A shift as small as the smallest signature costs little precision. The floor keeps it above rounding.
+        let shift = squared_norms.first().copied().unwrap_or(1.0).max(1e-6 * squared_norms.last().unwrap_or(&0.0));
+        let k = gram.nrows();
+        let stride = k.next_multiple_of(PANEL_WIDTH);
         let mut padded = Array2::zeros((k, stride));
-        padded.slice_mut(s![.., ..k]).assign(&(gram + lift));
-        Self { gram: padded.into_iter().collect(), lift, stride }
+        padded.slice_mut(s![.., ..k]).assign(&(gram + shift));
+        Self { entries: padded.into_iter().collect(), shift, stride }
     }
 
     #[inline(always)]
-    fn row(&self, k: usize) -> &[f64] {
-        &self.gram[k * self.stride..][..self.stride]
+    fn row(&self, signature: usize) -> &[f64] {
+        &self.entries[signature * self.stride..][..self.stride]
     }
 }
 
-/// One thread's working memory.
-pub struct Simplex<'a, S> {
+/// One thread's solver, whose working memory is reused from one sample to the next.
+pub struct SimplexSolver<'a, S> {
     simd: S,
-    hull: &'a Hull,
+    gram: &'a ShiftedGram,
     ridge: f64,
-    support: Vec<Member>,
-    /// The columns of the support's Cholesky factor, each carried on to every signature, so that admitting one more
-    /// takes no triangular solve.
-    factor: Vec<f64>,
+    support: Vec<SupportMember>,
+    /// The columns of `L`, the Cholesky factor of the support's part of the Gram matrix. Each column is extended to
+    /// every signature, so that adding one to the support takes no triangular solve.
+    cholesky: Vec<f64>,
+    /// The minimum on the support's affine hull, with a coefficient for each member. These may be negative.
     target: Vec<f64>,
-    opposed_pull: Vec<f64>,
+    negated_linear: Vec<f64>,
     gradient: Vec<f64>,
 }
 
+/// A signature in the support.
 #[derive(Clone, Copy)]
-struct Member {
-    k: usize,
+struct SupportMember {
+    signature: usize,
+    /// The reciprocal of its diagonal entry in the Cholesky factor `L`.
     inverse_pivot: f64,
-    /// Its entries of the factor's inverse applied to ones, and to the pull.
-    one: f64,
-    pull: f64,
+    /// Its entry of `L⁻¹` times a vector of ones.
+    solved_one: f64,
+    /// Its entry of `L⁻¹` times the linear term.
+    solved_linear: f64,
 }
 
-impl<'a, S: Simd> Simplex<'a, S> {
-    pub fn new(simd: S, hull: &'a Hull) -> Self {
-        let (support, factor, target) = Default::default();
-        let [opposed_pull, gradient] = [(); 2].map(|()| vec![0.0; hull.stride]);
-        Self { simd, hull, ridge: 0.0, support, factor, target, opposed_pull, gradient }
+impl<'a, S: Simd> SimplexSolver<'a, S> {
+    pub fn new(simd: S, gram: &'a ShiftedGram) -> Self {
+        Self {
+            simd,
+            gram,
+            ridge: 0.0,
+            support: Vec::new(),
+            cholesky: Vec::new(),
+            target: Vec::new(),
+            negated_linear: vec![0.0; gram.stride],
+            gradient: vec![0.0; gram.stride],
+        }
     }
 
-    /// Starts from `a`, or from the nearest signature if `a` is all zero. Returns the minimum.
+    /// Overwrites the coefficients `a` with the solution, and returns the minimum. The search starts from `a`, or from
+    /// the nearest signature if `a` is all zero.
     #[inline(always)]
-    pub fn solve(&mut self, pull: &[f64], ridge: f64, a: &mut [f64]) -> f64 {
+    pub fn solve(&mut self, linear: &[f64], ridge: f64, a: &mut [f64]) -> f64 {
         self.ridge = ridge;
-        self.opposed_pull.iter_mut().zip(pull).for_each(|(opposed, pull)| *opposed = -pull);
-        self.start(pull, a);
+        self.negated_linear.iter_mut().zip(linear).for_each(|(negated, linear)| *negated = -linear);
+        self.initialise_support(linear, a);
         let mut best = f64::INFINITY;
         loop {
             while !self.step_to_target(a) {}
-            let (curvature, attraction) = self.find_gradient(pull, a);
-            let value = 0.5 * (curvature - self.hull.lift) - attraction;
-            // On the support the gradient is level, so only a signature below that level can improve the point.
-            let threshold = curvature - attraction - 1e-12 * (curvature + attraction.abs());
-            self.support.iter().for_each(|member| self.gradient[member.k] = f64::INFINITY);
+            let (quadratic_value, linear_value) = self.find_gradient(linear, a);
+            let value = 0.5 * (quadratic_value - self.gram.shift) - linear_value;
+            // On the support the gradient is constant, so only a signature with a lower gradient can improve the point.
+            let threshold = quadratic_value - linear_value - 1e-12 * (quadratic_value + linear_value.abs());
+            self.support.iter().for_each(|member| self.gradient[member.signature] = f64::INFINITY);
             let slopes = &self.gradient[..a.len()];
             let steepest = slopes.iter().fold(threshold, |low, &slope| if slope < low { slope } else { low });
             let entering = if steepest < threshold { slopes.iter().position(|&slope| slope == steepest) } else { None };
             // Rounding alone can keep a round from improving, and must not make it repeat.
             match entering {
-                Some(k) if value < best && self.admit(k, pull) => best = value,
+                Some(signature) if value < best && self.add_to_support(signature, linear) => best = value,
                 _ => return value,
             }
         }
     }
 
-    /// After a solve: how fast `direction·a` grows as `direction` is added to the pull, while the support holds.
+    /// The rate at which `direction·a` grows as `direction` is added to the linear term, while the support stays the
+    /// same. It applies to the last solve.
     #[inline(always)]
     pub fn sensitivity(&mut self, direction: &[f64]) -> f64 {
-        let (mut squares, mut along, mut norm) = (0.0, 0.0, 0.0);
+        // With `d = L⁻¹ × direction` and `u = L⁻¹ × ones`, the rate is `d·d − (d·u)² / u·u`.
+        // `target` is reused to hold `d`.
+        let mut d_dot_d = 0.0;
+        let mut d_dot_u = 0.0;
+        let mut u_dot_u = 0.0;
         self.target.clear();
         for member in &self.support {
-            let earlier = self.target.iter().zip(self.factor.chunks_exact(self.hull.stride));
-            let explained: f64 = earlier.map(|(solved, column)| solved * column[member.k]).sum();
-            let solved = *self.target.push_mut((direction[member.k] - explained) * member.inverse_pivot);
-            (squares, along, norm) =
-                (squares + solved * solved, along + solved * member.one, norm + member.one * member.one);
+            let earlier = self.target.iter().zip(self.cholesky.chunks_exact(self.gram.stride));
+            let known_part: f64 = earlier.map(|(solved, column)| solved * column[member.signature]).sum();
+            let solved = *self.target.push_mut((direction[member.signature] - known_part) * member.inverse_pivot);
+            d_dot_d += solved * solved;
+            d_dot_u += solved * member.solved_one;
+            u_dot_u += member.solved_one * member.solved_one;
         }
-        (squares - along * along / norm).max(0.0)
+        (d_dot_d - d_dot_u * d_dot_u / u_dot_u).max(0.0)
     }
 
+    /// Makes the support from the positive coefficients of `a`. A signature that is affinely dependent on earlier ones
+    /// gives its coefficient to the first member.
     #[inline(always)]
-    fn start(&mut self, pull: &[f64], a: &mut [f64]) {
+    fn initialise_support(&mut self, linear: &[f64], a: &mut [f64]) {
         const SMALL: f64 = 0.02;
         self.support.clear();
-        // Small coefficients go last: they are the likeliest to leave, and what follows a leaver must be rotated.
+        // Small coefficients go last: they are the likeliest to leave, and a removal must rotate every later column.
         for (low, high) in [(SMALL, f64::INFINITY), (0.0, SMALL)] {
             for first in (0..a.len()).step_by(64) {
-                let shares = a[first..].iter().take(64).rev();
-                let mut bits = shares.fold(0u64, |bits, &own| 2 * bits + u64::from((low < own) & (own <= high)));
+                // A bit mask finds the coefficients in this range without a branch for each.
+                let coefficients = a[first..].iter().take(64).rev();
+                let mut bits =
+                    coefficients.fold(0u64, |bits, &value| 2 * bits + u64::from((low < value) & (value <= high)));
                 while bits != 0 {
-                    let k = first + bits.trailing_zeros() as usize;
+                    let signature = first + bits.trailing_zeros() as usize;
                     bits &= bits - 1;
-                    if !self.admit(k, pull) {
-                        a[self.support[0].k] += std::mem::take(&mut a[k]);
+                    if !self.add_to_support(signature, linear) {
+                        a[self.support[0].signature] += std::mem::take(&mut a[signature]);
                     }
                 }
             }
         }
         if self.support.is_empty() {
-            let value = |k: usize| 0.5 * self.hull.row(k)[k] - pull[k];
-            self.admit((0..a.len()).min_by(|&i, &j| value(i).total_cmp(&value(j))).unwrap_or(0), pull);
+            let value = |signature: usize| 0.5 * self.gram.row(signature)[signature] - linear[signature];
+            self.add_to_support((0..a.len()).min_by(|&i, &j| value(i).total_cmp(&value(j))).unwrap_or(0), linear);
         }
     }
 
-    /// Takes a member out of the support. Givens rotations make the factor triangular again.
+    /// Removes the member at position `leaving`. Givens rotations make the Cholesky factor triangular again.
     #[inline(always)]
-    fn dismiss(&mut self, leaving: usize) {
-        let stride = self.hull.stride;
-        for at in leaving..self.support.len() - 1 {
-            let (this, next) = (self.support[at], self.support[at + 1]);
-            let (left, right) = self.factor[at * stride..][..2 * stride].split_at_mut(stride);
-            let inverse_pivot = 1.0 / (left[next.k] * left[next.k] + right[next.k] * right[next.k]).sqrt();
-            let (cos, sin) = (left[next.k] * inverse_pivot, right[next.k] * inverse_pivot);
+    fn remove_from_support(&mut self, leaving: usize) {
+        let stride = self.gram.stride;
+        for index in leaving..self.support.len() - 1 {
+            let current = self.support[index];
+            let next = self.support[index + 1];
+            let (left, right) = self.cholesky[index * stride..][..2 * stride].split_at_mut(stride);
+            // The rotation folds the next member's diagonal entry into the entry on its left.
+            let (x, y) = (left[next.signature], right[next.signature]);
+            let inverse_pivot = 1.0 / (x * x + y * y).sqrt();
+            let (cos, sin) = (x * inverse_pivot, y * inverse_pivot);
             let rotate = |x: f64, y: f64| (cos * x + sin * y, cos * y - sin * x);
             left.iter_mut().zip(right).for_each(|(x, y)| (*x, *y) = rotate(*x, *y));
-            let (ones, pulls) = (rotate(this.one, next.one), rotate(this.pull, next.pull));
-            self.support[at] = Member { k: next.k, inverse_pivot, one: ones.0, pull: pulls.0 };
-            self.support[at + 1] = Member { one: ones.1, pull: pulls.1, ..next };
+            let ones = rotate(current.solved_one, next.solved_one);
+            let linears = rotate(current.solved_linear, next.solved_linear);
+            self.support[index] = SupportMember {
+                signature: next.signature,
+                inverse_pivot,
+                solved_one: ones.0,
+                solved_linear: linears.0,
+            };
+            self.support[index + 1] = SupportMember { solved_one: ones.1, solved_linear: linears.1, ..next };
         }
         self.support.pop();
     }
 
-    /// Adds a signature to the support, unless it lies in the support's affine hull.
+    /// Adds a signature to the support and returns true, unless it lies in the support's affine hull.
     #[inline(always)]
-    fn admit(&mut self, k: usize, pull: &[f64]) -> bool {
-        let (stride, gram) = (self.hull.stride, self.hull.row(k));
+    fn add_to_support(&mut self, signature: usize, linear: &[f64]) -> bool {
+        let stride = self.gram.stride;
+        let gram_row = self.gram.row(signature);
         let used = self.support.len() * stride;
-        if self.factor.len() < used + stride {
-            self.factor.resize(used + stride, 0.0);
+        if self.cholesky.len() < used + stride {
+            self.cholesky.resize(used + stride, 0.0);
         }
-        let (earlier, new) = self.factor.split_at_mut(used);
-        let columns = (0..self.support.len()).map(|at| &earlier[at * stride..][..stride]);
-        let (mut pivot, mut one, mut own_pull) = (gram[k] + self.ridge, 1.0, pull[k]);
+        let (earlier, new_column) = self.cholesky.split_at_mut(used);
+        let columns = (0..self.support.len()).map(|index| &earlier[index * stride..][..stride]);
+        let mut pivot = gram_row[signature] + self.ridge;
+        let mut solved_one = 1.0;
+        let mut solved_linear = linear[signature];
         for (member, column) in self.support.iter().zip(columns.clone()) {
-            pivot -= column[k] * column[k];
-            one -= column[k] * member.one;
-            own_pull -= column[k] * member.pull;
+            pivot -= column[signature] * column[signature];
+            solved_one -= column[signature] * member.solved_one;
+            solved_linear -= column[signature] * member.solved_linear;
         }
-        if pivot <= 1e-12 * gram[k] {
+        if pivot <= 1e-12 * gram_row[signature] {
             return false;
         }
         let inverse_pivot = 1.0 / pivot.sqrt();
-        combine(self.simd, gram, columns.map(|column| (-column[k], column)), inverse_pivot, &mut new[..stride]);
-        new[k] += self.ridge * inverse_pivot;
-        self.support.push(Member { k, inverse_pivot, one: one * inverse_pivot, pull: own_pull * inverse_pivot });
+        linear_combination(
+            self.simd,
+            gram_row,
+            columns.map(|column| (-column[signature], column)),
+            inverse_pivot,
+            &mut new_column[..stride],
+        );
+        new_column[signature] += self.ridge * inverse_pivot;
+        self.support.push(SupportMember {
+            signature,
+            inverse_pivot,
+            solved_one: solved_one * inverse_pivot,
+            solved_linear: solved_linear * inverse_pivot,
+        });
         true
     }
 
-    /// Moves towards the best point of the support's affine hull. If a coefficient reaches zero first, its
-    /// signature leaves the support, and the answer is `false`.
+    /// Moves `a` towards the minimum on the support's affine hull, and returns whether it got there. If a coefficient
+    /// reaches zero first, the move stops and that signature leaves the support.
     #[inline(always)]
     fn step_to_target(&mut self, a: &mut [f64]) -> bool {
         if let [only] = self.support[..] {
-            a[only.k] = 1.0;
+            a[only.signature] = 1.0;
             return true;
         }
         self.find_target();
-        let mut blocked: Option<(f64, usize)> = None;
-        for (at, (&Member { k, .. }, &target)) in self.support.iter().zip(&self.target).enumerate() {
+        // The ratio test finds the shortest step at which a coefficient reaches zero, and that member of the support.
+        let mut blocking: Option<(f64, usize)> = None;
+        for (index, (&SupportMember { signature, .. }, &target)) in self.support.iter().zip(&self.target).enumerate() {
             if target <= 0.0 {
-                let reach = if a[k] > 0.0 { a[k] / (a[k] - target) } else { 0.0 };
-                if blocked.is_none_or(|(shortest, _)| reach < shortest) {
-                    blocked = Some((reach, at));
+                let step = if a[signature] > 0.0 { a[signature] / (a[signature] - target) } else { 0.0 };
+                if blocking.is_none_or(|(shortest, _)| step < shortest) {
+                    blocking = Some((step, index));
                 }
             }
         }
-        let Some((reach, leaving)) = blocked else {
+        let Some((step, leaving)) = blocking else {
             let total: f64 = self.target.iter().sum();
-            self.support.iter().zip(&self.target).for_each(|(member, target)| a[member.k] = target / total);
+            self.support.iter().zip(&self.target).for_each(|(member, target)| a[member.signature] = target / total);
             return true;
         };
-        for (&Member { k, .. }, target) in self.support.iter().zip(&self.target) {
-            a[k] = (a[k] + reach * (target - a[k])).max(0.0);
+        for (&SupportMember { signature, .. }, target) in self.support.iter().zip(&self.target) {
+            a[signature] = (a[signature] + step * (target - a[signature])).max(0.0);
         }
-        a[self.support[leaving].k] = 0.0;
-        self.dismiss(leaving);
+        a[self.support[leaving].signature] = 0.0;
+        self.remove_from_support(leaving);
         false
     }
 
+    /// Computes `target` by back substitution, with the Lagrange multiplier that makes it sum to 1.
     #[inline(always)]
     fn find_target(&mut self) {
-        let (norm, along) =
-            self.support.iter().fold((0.0, 0.0), |(n, s), own| (n + own.one * own.one, s + own.one * own.pull));
-        let multiplier = (1.0 - along) / norm;
+        let mut one_dot_one = 0.0;
+        let mut one_dot_linear = 0.0;
+        for member in &self.support {
+            one_dot_one += member.solved_one * member.solved_one;
+            one_dot_linear += member.solved_one * member.solved_linear;
+        }
+        let multiplier = (1.0 - one_dot_linear) / one_dot_one;
         self.target.clear();
-        self.target.extend(self.support.iter().map(|member| member.pull + multiplier * member.one));
-        for (at, member) in self.support.iter().enumerate().rev() {
-            let solved = self.target[at] * member.inverse_pivot;
-            self.target[at] = solved;
-            for (column, rest) in self.target[..at].iter_mut().enumerate() {
-                *rest -= solved * self.factor[column * self.hull.stride + member.k];
+        self.target.extend(self.support.iter().map(|member| member.solved_linear + multiplier * member.solved_one));
+        for (index, member) in self.support.iter().enumerate().rev() {
+            let solved = self.target[index] * member.inverse_pivot;
+            self.target[index] = solved;
+            for (column, rest) in self.target[..index].iter_mut().enumerate() {
+                *rest -= solved * self.cholesky[column * self.gram.stride + member.signature];
             }
         }
     }
 
-    /// Also returns `a'Ga`, lifted, and `pull·a`.
+    /// Computes `gradient`, leaving out the ridge, which is zero off the support. It returns `a'(G + ridge × I)a`, with
+    /// `G` shifted, and `linear·a`.
     #[inline(always)]
-    fn find_gradient(&mut self, pull: &[f64], a: &[f64]) -> (f64, f64) {
-        let terms = self.support.iter().map(|member| (a[member.k], self.hull.row(member.k)));
-        combine(self.simd, &self.opposed_pull, terms, 1.0, &mut self.gradient);
-        self.support.iter().fold((0.0, 0.0), |(curvature, attraction), &Member { k, .. }| {
-            (curvature + a[k] * (self.gradient[k] + pull[k] + self.ridge * a[k]), attraction + a[k] * pull[k])
-        })
+    fn find_gradient(&mut self, linear: &[f64], a: &[f64]) -> (f64, f64) {
+        let terms = self.support.iter().map(|member| (a[member.signature], self.gram.row(member.signature)));
+        linear_combination(self.simd, &self.negated_linear, terms, 1.0, &mut self.gradient);
+        let mut quadratic_value = 0.0;
+        let mut linear_value = 0.0;
+        for &SupportMember { signature, .. } in &self.support {
+            let coefficient = a[signature];
+            quadratic_value += coefficient * (self.gradient[signature] + linear[signature] + self.ridge * coefficient);
+            linear_value += coefficient * linear[signature];
+        }
+        (quadratic_value, linear_value)
     }
 }
 
-/// `out = scale × (base + Σ weight × row)`.
+/// Sets `out` to `scale × (base + Σ weight × row)`, where each of `terms` is a weight and a row.
 #[inline(always)]
-fn combine<'a, S: Simd>(
+fn linear_combination<'a, S: Simd>(
     simd: S,
     base: &[f64],
     terms: impl Iterator<Item = (f64, &'a [f64])> + Clone,
     scale: f64,
     out: &mut [f64],
 ) {
-    for (at, out) in out.as_chunks_mut().0.as_chunks_mut::<2>().0.iter_mut().enumerate() {
-        let [low, high] = *panel(base, at);
+    for (index, out) in out.as_chunks_mut().0.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+        let [low, high] = *panel(base, index);
         let mut sums = [f64x8::load_array(simd, low), f64x8::load_array(simd, high)];
         for (weight, row) in terms.clone() {
-            for (sum, lanes) in sums.iter_mut().zip(panel(row, at)) {
+            for (sum, lanes) in sums.iter_mut().zip(panel(row, index)) {
                 *sum = f64x8::load_array(simd, *lanes).mul_add(weight, *sum);
             }
         }
@@ -256,6 +325,6 @@ fn combine<'a, S: Simd>(
 }
 
 #[inline(always)]
-fn panel(row: &[f64], at: usize) -> &Panel {
-    &row.as_chunks().0.as_chunks().0[at]
+fn panel(row: &[f64], index: usize) -> &Panel {
+    &row.as_chunks().0.as_chunks().0[index]
 }
