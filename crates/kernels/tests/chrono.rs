@@ -1,33 +1,39 @@
+//! Checks the chronological model against an exact posterior, and on data with planted groups.
+
 use phenosql_kernels::Unlimited;
-use phenosql_kernels::chrono::{Groups, Options, Priors, Sampler, Summary, Visits, group, most_likely};
+use phenosql_kernels::chrono::{GibbsSampler, Groups, HistorySummary, Options, Priors, Visits, group, most_likely};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::Exp1;
 
+/// The zeros ask for the defaults.
 const PRIORS: Priors = Priors { alpha: 0.0, beta: 0.0, gamma: 1.0, delta: 0.0, eta: 1.0 };
 
-/// The integral of `f` over `(0, end)`, by the midpoint rule.
+/// Returns the integral of `f` over `(0, end)`, by the midpoint rule.
 fn integral(end: f64, f: impl Fn(f64) -> f64) -> f64 {
     (0..20_000).map(|step| f((f64::from(step) + 0.5) * end / 20_000.0)).sum::<f64>() * end / 20_000.0
 }
 
-/// The joint density of two groups' members and their histories. The parameters are integrated out numerically, so
-/// none of the sampler's formulas is used.
-fn joint(summaries: &[Summary], assignment: usize, priors: Priors) -> f64 {
+/// Returns the joint density of the histories and their assignment to two groups. Bit `i` of `assignment` is the group
+/// of sample `i`. The parameters are integrated out numerically, so none of the sampler's formulas is used.
+fn joint_density(summaries: &[HistorySummary], assignment: usize, priors: Priors) -> f64 {
     let Priors { alpha, beta, gamma, delta, eta } = priors;
-    let second = f64::from(assignment.count_ones());
-    let first = summaries.len() as f64 - second;
-    let mut density = integral(1.0, |share| share.powf(first + eta - 1.0) * (1.0 - share).powf(second + eta - 1.0));
+    let second_size = f64::from(assignment.count_ones());
+    let first_size = summaries.len() as f64 - second_size;
+    let mut density =
+        integral(1.0, |share| share.powf(first_size + eta - 1.0) * (1.0 - share).powf(second_size + eta - 1.0));
     for group in 0..2 {
         let members =
-            || summaries.iter().enumerate().filter(|(at, _)| assignment >> at & 1 == group).map(|(_, own)| own);
-        let total = |of: &dyn Fn(&Summary) -> f64| members().map(of).sum::<f64>();
-        let (visits, gaps, span) =
-            (total(&|own| own.visits as f64), total(&|own| own.gaps as f64), total(&|own| own.span));
+            || (0..summaries.len()).filter(|sample| assignment >> sample & 1 == group).map(|sample| &summaries[sample]);
+        let total = |measure: &dyn Fn(&HistorySummary) -> f64| members().map(measure).sum::<f64>();
+        let visits = total(&|summary| summary.visits as f64);
+        let gaps = total(&|summary| summary.gaps as f64);
+        let span = total(&|summary| summary.span);
         density *= integral(30.0, |rate| rate.powf(gaps + gamma - 1.0) * (-rate * (span + delta)).exp());
         for code in 0..2 {
-            let seen =
-                total(&|own| own.counts.iter().filter(|pair| pair.0 == code).map(|pair| f64::from(pair.1)).sum());
+            let seen = total(&|summary| {
+                summary.counts.iter().filter(|&&(other, _)| other == code).map(|&(_, count)| f64::from(count)).sum()
+            });
             density *= integral(1.0, |chance| {
                 chance.powf(seen + alpha - 1.0) * (1.0 - chance).powf(visits - seen + beta - 1.0)
             });
@@ -38,8 +44,12 @@ fn joint(summaries: &[Summary], assignment: usize, priors: Priors) -> f64 {
 
 #[test]
 fn the_samplers_frequencies_match_the_exact_posterior() {
-    let summary =
-        |visits, span, counts: &[(u32, u32)]| Summary { visits, gaps: visits - 1, span, counts: counts.to_vec() };
+    let summary = |visits, span, counts: &[(u32, u32)]| HistorySummary {
+        visits,
+        gaps: visits - 1,
+        span,
+        counts: counts.to_vec(),
+    };
     let summaries = [
         summary(3, 1.0, &[(0, 3), (1, 1)]),
         summary(2, 0.3, &[(0, 2)]),
@@ -48,10 +58,11 @@ fn the_samplers_frequencies_match_the_exact_posterior() {
         summary(2, 4.0, &[(1, 1)]),
     ];
     let priors = Priors { alpha: 1.5, beta: 2.0, gamma: 2.0, delta: 1.5, eta: 1.7 };
-    let densities: Vec<_> = (0..32).map(|assignment| joint(&summaries, assignment, priors)).collect();
+    let densities: Vec<_> = (0..32).map(|assignment| joint_density(&summaries, assignment, priors)).collect();
 
-    let (borrowed, mut rng) = (summaries.each_ref(), ChaCha8Rng::seed_from_u64(0));
-    let mut sampler = Sampler::new(&borrowed, 2, 2, priors, vec![0; 5]);
+    let borrowed = summaries.each_ref();
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    let mut sampler = GibbsSampler::new(&borrowed, 2, 2, priors, vec![0; 5]);
     let mut frequencies = [0.0; 32];
     for _ in 0..500_000 {
         sampler.sweep(&mut rng, &Unlimited).unwrap();
@@ -59,48 +70,56 @@ fn the_samplers_frequencies_match_the_exact_posterior() {
     }
     let total: f64 = densities.iter().sum();
     let distance: f64 =
-        frequencies.iter().zip(&densities).map(|(found, exact)| (found - exact / total).abs() / 2.0).sum();
+        frequencies.iter().zip(&densities).map(|(frequency, exact)| (frequency - exact / total).abs() / 2.0).sum();
     assert!(distance < 0.006, "total variation {distance}");
-    assert!(densities.iter().any(|own| own / total > 0.08), "the posterior is too flat to tell");
+    assert!(densities.iter().any(|density| density / total > 0.08), "the posterior is too flat to tell");
 }
 
+/// Measures how well two clusterings agree: 1 if they are the same, and about 0 if they are unrelated.
 fn adjusted_rand_index(a: &[usize], b: &[usize]) -> f64 {
-    let (mut both, mut in_a, mut in_b, mut pairs) = (0.0, 0.0, 0.0, 0.0);
+    // These count the pairs of samples that share a cluster in both clusterings, in `a` and in `b`, and then all pairs.
+    let [mut both, mut in_a, mut in_b, mut pairs] = [0.0; 4];
     for (i, j) in (0..a.len()).flat_map(|i| (0..i).map(move |j| (i, j))) {
         both += f64::from(a[i] == a[j] && b[i] == b[j]);
-        (in_a, in_b, pairs) = (in_a + f64::from(a[i] == a[j]), in_b + f64::from(b[i] == b[j]), pairs + 1.0);
+        in_a += f64::from(a[i] == a[j]);
+        in_b += f64::from(b[i] == b[j]);
+        pairs += 1.0;
     }
     (both - in_a * in_b / pairs) / ((in_a + in_b) / 2.0 - in_a * in_b / pairs)
 }
 
-/// Each group is its codes' chances and its mean gap. Groups differ in size.
+/// Draws histories from the mixture, and returns them with each patient's true group. Each of `groups` gives its codes'
+/// chances and its mean gap. Earlier groups get more patients.
 fn planted(
     rng: &mut ChaCha8Rng,
     groups: &[(Vec<f64>, f64)],
     patients: u32,
     visits_each: usize,
 ) -> (Visits, Vec<usize>) {
-    let (mut visits, mut truth) = (Visits::new(groups[0].0.len()), Vec::new());
+    let mut visits = Visits::new(groups[0].0.len());
+    let mut truth = Vec::new();
     for patient in 0..patients {
         truth.push((rng.random::<f64>().powf(1.4) * groups.len() as f64) as usize);
-        let ((chances, mean_gap), mut time) = (&groups[truth[patient as usize]], 0.0);
+        let (chances, mean_gap) = &groups[truth[patient as usize]];
+        let mut time = 0.0;
         for _ in 0..visits_each {
             time += mean_gap * rng.sample::<f64, _>(Exp1);
-            visits
-                .push_visit(time, (0..).zip(chances).filter(|&(_, &chance)| rng.random_bool(chance)).map(|own| own.0));
+            let shown = (0..).zip(chances).filter(|&(_, &chance)| rng.random_bool(chance));
+            visits.push_visit(time, shown.map(|(code, _)| code));
         }
         visits.end_sample(patient);
     }
     (visits, truth)
 }
 
+/// Fits groups, and returns their number and their adjusted Rand index against `truth`.
 fn recovery(visits: &Visits, truth: &[usize], ks: Vec<usize>, priors: Option<Priors>, seed: u64) -> (usize, f64) {
     let grouping =
         group(visits, &Options { ks, priors, timing: true, starts: 12, sweeps: None, seed }, &Unlimited).unwrap();
     assert!(grouping.counts.members.is_sorted_by(|a, b| a >= b));
     let groups = Groups::new(&grouping.counts, grouping.priors);
-    let found: Vec<_> = visits.summaries().iter().map(|own| most_likely(&groups.membership(own))).collect();
-    (groups.k(), adjusted_rand_index(truth, &found))
+    let assigned: Vec<_> = visits.summaries().iter().map(|summary| most_likely(&groups.membership(summary))).collect();
+    (groups.k(), adjusted_rand_index(truth, &assigned))
 }
 
 fn distinct_groups(rng: &mut ChaCha8Rng, k: usize) -> Vec<(Vec<f64>, f64)> {
@@ -114,8 +133,8 @@ fn planted_groups_are_recovered() {
         let groups = distinct_groups(&mut rng, k);
         let (visits, truth) = planted(&mut rng, &groups, patients, 4);
         for priors in [None, Some(PRIORS)] {
-            let (_, index) = recovery(&visits, &truth, vec![k], priors, seed);
-            assert!(index >= 0.95, "k = {k}, {priors:?}: {index}");
+            let (_, agreement) = recovery(&visits, &truth, vec![k], priors, seed);
+            assert!(agreement >= 0.95, "k = {k}, {priors:?}: {agreement}");
         }
     }
 }
@@ -126,8 +145,8 @@ fn groups_that_differ_only_in_timing_are_recovered() {
         let groups = [10.0, 45.0, 200.0].map(|mean_gap| (vec![0.3; 27], mean_gap));
         let (visits, truth) = planted(&mut ChaCha8Rng::seed_from_u64(seed), &groups, 400, 25);
         for priors in [None, Some(PRIORS)] {
-            let (_, index) = recovery(&visits, &truth, vec![3], priors, seed);
-            assert!(index >= 0.95, "seed {seed}, {priors:?}: {index}");
+            let (_, agreement) = recovery(&visits, &truth, vec![3], priors, seed);
+            assert!(agreement >= 0.95, "seed {seed}, {priors:?}: {agreement}");
         }
     }
 }

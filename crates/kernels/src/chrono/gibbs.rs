@@ -1,39 +1,47 @@
-//! Collapsed Gibbs sampling: shares, chances and rates are integrated out, and only the groups of samples are drawn.
+//! Fits the Bayesian mixture by collapsed Gibbs sampling.
+//!
+//! The groups' shares, chances and rates are integrated out, so the only state is which group each sample is in.
+//! A sweep takes each sample out of its group in turn, and draws a new group given where all the others are.
 
 use ndarray::Array2;
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
-use super::groups::{add_scaled, normalise_logs};
-use super::{Priors, Summary, most_likely, rows};
+use super::groups::Priors;
+use super::numeric::{add_scaled, most_likely, normalise_logs, rows};
+use super::visits::HistorySummary;
 use crate::{Control, Extent, Result};
 
-/// `ln Γ(start + n) − ln Γ(start)` for each whole `n`.
-struct LogRising(Vec<f64>);
+/// A table of `ln Γ(start + n) − ln Γ(start)`, the log of the rising factorial, for each whole `n`.
+struct LogRisingFactorial(Vec<f64>);
 
-impl LogRising {
+impl LogRisingFactorial {
     fn new(start: f64, up_to: usize) -> Self {
         let sums = (0..=up_to).scan(0.0, |sum, n| Some(std::mem::replace(sum, *sum + (start + n as f64).ln())));
         Self(sums.collect())
     }
 
+    /// Returns `ln Γ(start + from + by) − ln Γ(start + from)`.
     #[inline]
-    fn step(&self, from: usize, by: usize) -> f64 {
+    fn increase(&self, from: usize, by: usize) -> f64 {
         self.0[from + by] - self.0[from]
     }
 }
 
+/// The totals over the samples that are now in one group.
 #[derive(Clone)]
-struct Group {
+struct GroupTotals {
     members: usize,
     visits: usize,
     gaps: usize,
     span: f64,
+    /// For each code, the number of visits that had it.
     seen: Vec<usize>,
 }
 
-impl Group {
-    fn change(&mut self, summary: &Summary, sign: isize) {
+impl GroupTotals {
+    /// Adds a sample if `sign` is 1, and removes it if `sign` is -1.
+    fn update(&mut self, summary: &HistorySummary, sign: isize) {
         let shift = |total: &mut usize, by: usize| *total = total.wrapping_add_signed(sign * by as isize);
         shift(&mut self.members, 1);
         shift(&mut self.visits, summary.visits);
@@ -43,79 +51,106 @@ impl Group {
     }
 }
 
-pub struct Sampler<'a> {
-    summaries: &'a [&'a Summary],
+/// The state of the Markov chain.
+pub struct GibbsSampler<'a> {
+    summaries: &'a [&'a HistorySummary],
     priors: Priors,
-    present: LogRising,
-    absent: LogRising,
-    either: LogRising,
-    gaps: LogRising,
-    groups: Vec<Group>,
+    /// The four tables start at `alpha`, `beta`, `alpha + beta` and `gamma`. They are indexed by a number of visits
+    /// with a code, of visits without it, of all visits, and of gaps.
+    present_table: LogRisingFactorial,
+    absent_table: LogRisingFactorial,
+    visits_table: LogRisingFactorial,
+    gaps_table: LogRisingFactorial,
+    groups: Vec<GroupTotals>,
+    /// Each sample's current group.
     pub assignments: Vec<usize>,
-    /// Samples × groups: the chances that each sample's group was last drawn with.
+    /// For each sample, a row of the probabilities with which its group was last drawn.
     conditionals: Array2<f64>,
 }
 
-impl<'a> Sampler<'a> {
-    pub fn new(summaries: &'a [&'a Summary], codes: usize, k: usize, priors: Priors, assignments: Vec<usize>) -> Self {
-        let visits = summaries.iter().map(|summary| summary.visits).sum();
-        let [present, absent, either, gaps] = [priors.alpha, priors.beta, priors.alpha + priors.beta, priors.gamma]
-            .map(|start| LogRising::new(start, visits));
-        let mut groups = vec![Group { members: 0, visits: 0, gaps: 0, span: 0.0, seen: vec![0; codes] }; k];
-        summaries.iter().zip(&assignments).for_each(|(summary, &group)| groups[group].change(summary, 1));
-        let conditionals = Array2::zeros((summaries.len(), k));
-        Self { summaries, priors, present, absent, either, gaps, groups, assignments, conditionals }
+impl<'a> GibbsSampler<'a> {
+    /// Starts a chain of `k` groups, with each sample in the group that `assignments` gives.
+    pub fn new(
+        summaries: &'a [&'a HistorySummary],
+        code_count: usize,
+        k: usize,
+        priors: Priors,
+        assignments: Vec<usize>,
+    ) -> Self {
+        let total_visits = summaries.iter().map(|summary| summary.visits).sum();
+        let table_from = |start| LogRisingFactorial::new(start, total_visits);
+        let mut groups = vec![GroupTotals { members: 0, visits: 0, gaps: 0, span: 0.0, seen: vec![0; code_count] }; k];
+        summaries.iter().zip(&assignments).for_each(|(summary, &group)| groups[group].update(summary, 1));
+        Self {
+            summaries,
+            priors,
+            present_table: table_from(priors.alpha),
+            absent_table: table_from(priors.beta),
+            visits_table: table_from(priors.alpha + priors.beta),
+            gaps_table: table_from(priors.gamma),
+            groups,
+            assignments,
+            conditionals: Array2::zeros((summaries.len(), k)),
+        }
     }
 
+    /// Draws a new group for every sample, in order.
     pub fn sweep(&mut self, rng: &mut ChaCha8Rng, control: &dyn Control) -> Result<()> {
         let mut chances = vec![0.0; self.groups.len()];
         for (sample, summary) in self.summaries.iter().enumerate() {
             if sample % 1024 == 0 {
                 control.checkpoint()?;
             }
-            self.groups[self.assignments[sample]].change(summary, -1);
-            chances
-                .iter_mut()
-                .zip(&self.groups)
-                .for_each(|(chance, group)| *chance = self.log_predictive(group, summary));
+            self.groups[self.assignments[sample]].update(summary, -1);
+            for (chance, group) in chances.iter_mut().zip(&self.groups) {
+                *chance = self.log_predictive(group, summary);
+            }
             normalise_logs(&mut chances);
-            let mut left = rng.random::<f64>();
+            let mut remaining = rng.random::<f64>();
             let drawn = chances.iter().position(|chance| {
-                left -= chance;
-                left < 0.0
+                remaining -= chance;
+                remaining < 0.0
             });
+            // Rounding can leave the chances' sum just short of the random number.
             self.assignments[sample] = drawn.unwrap_or_else(|| most_likely(&chances));
-            self.groups[self.assignments[sample]].change(summary, 1);
-            self.conditionals.row_mut(sample).iter_mut().zip(&chances).for_each(|(kept, &chance)| *kept = chance);
+            self.groups[self.assignments[sample]].update(summary, 1);
+            self.conditionals.row_mut(sample).iter_mut().zip(&chances).for_each(|(stored, &chance)| *stored = chance);
         }
         Ok(())
     }
 
-    /// The log of the chance that the sample joins the group and then has its history, up to a constant.
+    /// Returns the log of the chance that the sample joins the group and then has its history, up to a constant.
     #[inline]
-    fn log_predictive(&self, group: &Group, summary: &Summary) -> f64 {
+    fn log_predictive(&self, group: &GroupTotals, summary: &HistorySummary) -> f64 {
         let visits = summary.visits;
-        // Every code is first taken as absent from every visit, and those that were seen are then corrected.
-        let all_absent: f64 = group.seen.iter().map(|seen| self.absent.step(group.visits - seen, visits)).sum();
+        // The codes are beta-binomial. Every code is first taken as absent from every visit, and then the terms of
+        // those that the sample had are corrected.
+        let all_absent: f64 =
+            group.seen.iter().map(|seen| self.absent_table.increase(group.visits - seen, visits)).sum();
         let corrections = summary.counts.iter().map(|&(code, count)| {
-            let (seen, count) = (group.seen[code as usize], count as usize);
-            self.present.step(seen, count) - self.absent.step(group.visits - seen + visits - count, count)
+            let seen = group.seen[code as usize];
+            let count = count as usize;
+            self.present_table.increase(seen, count)
+                - self.absent_table.increase(group.visits - seen + visits - count, count)
         });
-        let codes =
-            all_absent + corrections.sum::<f64>() - group.seen.len() as f64 * self.either.step(group.visits, visits);
+        let normaliser = group.seen.len() as f64 * self.visits_table.increase(group.visits, visits);
+        let codes_term = all_absent + corrections.sum::<f64>() - normaliser;
 
-        let (shape, rate) = (self.priors.gamma + group.gaps as f64, self.priors.delta + group.span);
-        let timing = self.gaps.step(group.gaps, summary.gaps)
+        // The gaps are exponential, at a rate whose posterior is this gamma distribution.
+        let shape = self.priors.gamma + group.gaps as f64;
+        let rate = self.priors.delta + group.span;
+        let timing_term = self.gaps_table.increase(group.gaps, summary.gaps)
             - shape * (summary.span / rate).ln_1p()
             - summary.gaps as f64 * (rate + summary.span).ln();
-        (group.members as f64 + self.priors.eta).ln() + codes + timing
+        (group.members as f64 + self.priors.eta).ln() + codes_term + timing_term
     }
 }
 
-/// Each sample's posterior chance of each group, from a chain that begins at `start`'s likeliest groups.
+/// Estimates each sample's posterior chance of each group, by averaging over a chain after its burn-in.
+/// The chain begins with each sample in its likeliest group under the memberships `start`.
 pub fn average_memberships(
-    summaries: &[&Summary],
-    codes: usize,
+    summaries: &[&HistorySummary],
+    code_count: usize,
     priors: Priors,
     start: &Array2<f64>,
     sweeps: usize,
@@ -124,16 +159,16 @@ pub fn average_memberships(
 ) -> Result<Array2<f64>> {
     let k = start.ncols();
     control.reserve(4 * summaries.iter().map(|summary| summary.visits).sum::<usize>() * size_of::<f64>())?;
-    let mut sampler = Sampler::new(summaries, codes, k, priors, rows(start).map(most_likely).collect());
+    let mut sampler = GibbsSampler::new(summaries, code_count, k, priors, rows(start).map(most_likely).collect());
     let burn_in = sweeps / 4;
     let mut sums = Array2::zeros(start.raw_dim());
     for sweep in 0..sweeps {
         control.report("sweep", sweep, Extent::Exactly(sweeps));
         sampler.sweep(&mut rng, control)?;
         if sweep >= burn_in {
-            let names = align(&sampler.assignments, if sweep == burn_in { start } else { &sums });
-            for (group, name) in names.into_iter().enumerate() {
-                sums.column_mut(name).scaled_add(1.0, &sampler.conditionals.column(group));
+            let labels = align_labels(&sampler.assignments, if sweep == burn_in { start } else { &sums });
+            for (group, label) in labels.into_iter().enumerate() {
+                sums.column_mut(label).scaled_add(1.0, &sampler.conditionals.column(group));
             }
         }
     }
@@ -141,26 +176,28 @@ pub fn average_memberships(
     Ok(sums / (sweeps - burn_in) as f64)
 }
 
-/// The chain may swap the groups' labels. Gives each the label in `reference` that it overlaps most, greedily.
-fn align(assignments: &[usize], reference: &Array2<f64>) -> Vec<usize> {
+/// Undoes label switching, in which the chain permutes the groups. Returns, for each group, the column of `reference`
+/// that it overlaps most. The pairs are matched greedily, largest overlap first.
+fn align_labels(assignments: &[usize], reference: &Array2<f64>) -> Vec<usize> {
     let k = reference.ncols();
     let mut overlaps = vec![0.0; k * k];
-    for (&group, own) in assignments.iter().zip(rows(reference)) {
-        add_scaled(&mut overlaps[group * k..][..k], own, 1.0);
+    for (&group, membership) in assignments.iter().zip(rows(reference)) {
+        add_scaled(&mut overlaps[group * k..][..k], membership, 1.0);
     }
     let mut pairs: Vec<_> = (0..k * k).collect();
     pairs.sort_by(|&a, &b| overlaps[b].total_cmp(&overlaps[a]));
-    let (mut names, mut taken) = (vec![None; k], vec![false; k]);
-    for (group, name) in pairs.into_iter().map(|pair| (pair / k, pair % k)) {
-        if names[group].is_none() && !std::mem::replace(&mut taken[name], true) {
-            names[group] = Some(name);
+    let mut labels = vec![None; k];
+    let mut taken = vec![false; k];
+    for (group, label) in pairs.into_iter().map(|pair| (pair / k, pair % k)) {
+        if labels[group].is_none() && !std::mem::replace(&mut taken[label], true) {
+            labels[group] = Some(label);
         }
     }
-    names.into_iter().flatten().collect()
+    labels.into_iter().flatten().collect()
 }
 
 #[test]
 fn swapped_labels_are_undone() {
     let reference = ndarray::array![[0.9, 0.1, 0.0], [0.8, 0.2, 0.0], [0.0, 0.7, 0.3], [0.0, 0.0, 1.0]];
-    assert_eq!(align(&[2, 2, 0, 1], &reference), [1, 2, 0]);
+    assert_eq!(align_labels(&[2, 2, 0, 1], &reference), [1, 2, 0]);
 }

@@ -1,11 +1,13 @@
-//! Platt's scaling: turns a margin into log-odds.
+//! Platt scaling, which turns a classifier's scores into log-odds by a logistic regression of the labels on them.
 
 use rayon::prelude::*;
 
-use super::losses::Total;
-use super::{Linear, Outcomes, probability};
+use super::linear::Linear;
+use super::logistic::{LossSum, probability};
+use super::outcomes::Outcomes;
 use crate::statistics::mean_and_spread;
 
+/// The map `score ↦ slope × score + offset`.
 #[derive(Clone, Copy, Debug)]
 pub struct Calibration {
     pub slope: f64,
@@ -13,12 +15,13 @@ pub struct Calibration {
 }
 
 impl Calibration {
-    pub const NONE: Self = Self { slope: 1.0, offset: 0.0 };
+    pub const IDENTITY: Self = Self { slope: 1.0, offset: 0.0 };
 
-    /// The slope is always positive: scores with no signal keep their order, and give the base rate.
+    /// Fits Platt scaling. The slope is always positive, so scores with no signal keep their order, and all give about
+    /// the base rate.
     pub fn fit(scores: &[f64], outcomes: Outcomes) -> Self {
+        const MIN_SLOPE: f64 = 1e-3;
         let labels = outcomes.labels;
-        const FLATTEST: f64 = 1e-3;
         let count = scores.len() as f64;
         let positives = labels.iter().filter(|&&label| label).count() as f64;
         // Targets short of 0 and 1 keep the slope finite when the classes separate.
@@ -32,39 +35,46 @@ impl Calibration {
             target: targets[usize::from(label)],
             weight: outcomes.weight(sample),
         });
-        let base = (class_weights[1] / class_weights[0]).ln();
-        let (slope, offset) = match newton(&points.collect::<Vec<_>>(), base) {
-            (slope, offset) if slope > FLATTEST => (slope, offset),
-            _ => (FLATTEST, base),
+        let base_log_odds = (class_weights[1] / class_weights[0]).ln();
+        let (slope, offset) = match fit_logistic_curve(&points.collect::<Vec<_>>(), base_log_odds) {
+            (slope, offset) if slope > MIN_SLOPE => (slope, offset),
+            _ => (MIN_SLOPE, base_log_odds),
         };
         Self { slope: slope / spread, offset: offset - slope * mean / spread }
     }
 
-    /// Puts zero at the score that balances the classes, and gives scores a unit spread about it. Neither of the
-    /// hinge's own is stable: its intercept can be undetermined, and its weights grow with the samples that they
-    /// separate. Scores that differ by no more than their relative `precision` all become zero.
-    pub fn standardising(classes: &[Vec<f64>; 2], precision: f64) -> Self {
-        let mean = |term: &dyn Fn(f64) -> f64| -> f64 {
-            classes.iter().map(|own| 0.5 * own.iter().map(|&score| term(score)).sum::<f64>() / own.len() as f64).sum()
+    /// Returns the map that puts zero at the score that balances the classes, and gives the scores a unit spread about
+    /// it. Scores that differ by no more than the relative `precision` all become zero.
+    ///
+    /// Raw hinge scores have no stable centre or spread: the intercept can be undetermined, and the weights grow with
+    /// the number of samples that they separate.
+    pub fn standardising(scores_by_class: &[Vec<f64>; 2], precision: f64) -> Self {
+        let balanced_mean = |term: &dyn Fn(f64) -> f64| -> f64 {
+            let half_mean =
+                |scores: &Vec<f64>| 0.5 * scores.iter().map(|&score| term(score)).sum::<f64>() / scores.len() as f64;
+            scores_by_class.iter().map(half_mean).sum()
         };
-        let spread_about = |centre: f64| mean(&|score| (score - centre).powi(2)).sqrt();
-        let middle = mean(&|score| score);
+        let spread_about = |centre: f64| balanced_mean(&|score| (score - centre).powi(2)).sqrt();
+        let middle = balanced_mean(&|score| score);
         let spread = spread_about(middle);
         if spread <= 1e-15 + precision * middle.abs() {
             return Self { slope: 0.0, offset: 0.0 };
         }
-        // Newton's method, until a logistic curve about the centre errs as much on one class as on the other.
+        // Newton's method moves the centre until a logistic curve about it errs as much on one class as on the other.
         let mut centre = if spread < 1.0 { middle } else { 0.0 };
-        for _ in (0..50).take_while(|_| spread > 1e-3) {
-            let (mut excess, mut rate) = (0.0, f64::MIN_POSITIVE);
-            for (own, sign) in classes.iter().zip([1.0, -1.0]) {
-                let errors = own.iter().map(|score| probability(sign * (score - centre)));
-                let (sum, squares) = errors.fold((0.0, 0.0), |(sum, squares), own| (sum + own, squares + own * own));
-                excess += sign * sum / own.len() as f64;
-                rate += (sum - squares) / own.len() as f64;
+        let max_steps = if spread > 1e-3 { 50 } else { 0 };
+        for _ in 0..max_steps {
+            let mut imbalance = 0.0;
+            let mut derivative = f64::MIN_POSITIVE;
+            for (scores, sign) in scores_by_class.iter().zip([1.0, -1.0]) {
+                let errors = scores.iter().map(|score| probability(sign * (score - centre)));
+                let (sum, squares) =
+                    errors.fold((0.0, 0.0), |(sum, squares), error| (sum + error, squares + error * error));
+                imbalance += sign * sum / scores.len() as f64;
+                derivative += (sum - squares) / scores.len() as f64;
             }
-            centre += (excess / rate).clamp(-1.0, 1.0);
-            if excess.abs() < 0.05 * rate {
+            centre += (imbalance / derivative).clamp(-1.0, 1.0);
+            if imbalance.abs() < 0.05 * derivative {
                 break;
             }
         }
@@ -72,20 +82,24 @@ impl Calibration {
         Self { slope, offset: -slope * centre }
     }
 
+    /// Returns the map that applies `first`, and then this one.
     pub fn after(self, first: Self) -> Self {
-        Self { slope: self.slope * first.slope, offset: self.of(first.offset) }
+        Self { slope: self.slope * first.slope, offset: self.apply(first.offset) }
     }
 
-    pub fn of(&self, score: f64) -> f64 {
+    /// Returns the calibrated value of `score`.
+    pub fn apply(&self, score: f64) -> f64 {
         self.slope * score + self.offset
     }
 
-    pub fn apply(&self, linear: &mut Linear) {
+    /// Changes `linear` so that it gives calibrated scores.
+    pub fn fold_into(&self, linear: &mut Linear) {
         linear.weights.iter_mut().for_each(|weight| *weight *= self.slope);
-        linear.intercept = self.of(linear.intercept);
+        linear.intercept = self.apply(linear.intercept);
     }
 }
 
+/// One sample in the regression, with its standardised score and the probability that it should get.
 #[derive(Clone, Copy)]
 struct Point {
     score: f64,
@@ -93,40 +107,49 @@ struct Point {
     weight: f64,
 }
 
-/// The slope and offset of a logistic curve through the points.
-fn newton(points: &[Point], base: f64) -> (f64, f64) {
-    let mut line = (0.0, base);
-    let mut sums = derivatives(points, line);
+/// Returns the slope and offset of a logistic curve through the points, by Newton's method with backtracking.
+fn fit_logistic_curve(points: &[Point], base_log_odds: f64) -> (f64, f64) {
+    let mut slope = 0.0;
+    let mut offset = base_log_odds;
+    let mut derivatives = loss_and_derivatives(points, slope, offset);
     for _ in 0..100 {
-        let [loss, gx, g, hxx, hx, h] = sums;
-        let determinant = hxx * h - hx * hx;
-        let step = ((h * gx - hx * g) / determinant, (hxx * g - hx * gx) / determinant);
-        if step.0 * gx + step.1 * g <= 1e-7 * loss {
+        // `g` is the gradient and `h` the Hessian, with `s` for the slope and `o` for the offset.
+        let [loss, g_s, g_o, h_ss, h_so, h_oo] = derivatives;
+        let determinant = h_ss * h_oo - h_so * h_so;
+        let slope_step = (h_oo * g_s - h_so * g_o) / determinant;
+        let offset_step = (h_ss * g_o - h_so * g_s) / determinant;
+        if slope_step * g_s + offset_step * g_o <= 1e-7 * loss {
             break;
         }
-        let trials = (0..30).map(|halvings| 0.5f64.powi(halvings)).map(|t| (line.0 - t * step.0, line.1 - t * step.1));
-        let mut trials = trials.map(|trial| (trial, derivatives(points, trial)));
-        let Some(better) = trials.find(|(_, sums)| sums[0] < loss) else { break };
-        (line, sums) = better;
+        let improved = (0..30).find_map(|halvings| {
+            let step_size = 0.5f64.powi(halvings);
+            let (slope, offset) = (slope - step_size * slope_step, offset - step_size * offset_step);
+            let derivatives @ [trial_loss, ..] = loss_and_derivatives(points, slope, offset);
+            (trial_loss < loss).then_some((slope, offset, derivatives))
+        });
+        let Some(improved) = improved else { break };
+        (slope, offset, derivatives) = improved;
     }
-    line
+    (slope, offset)
 }
 
-/// The loss, its gradient and its Hessian.
-fn derivatives(points: &[Point], (slope, offset): (f64, f64)) -> [f64; 6] {
-    let add = |a: [f64; 6], b: [f64; 6]| std::array::from_fn(|at| a[at] + b[at]);
-    let of_part = |part: &[Point]| {
-        let mut losses = Total::ZERO;
-        let terms = part.iter().map(|&Point { score: x, target, weight }| {
+/// Returns the loss, the two entries of its gradient, and the three distinct entries of its Hessian.
+fn loss_and_derivatives(points: &[Point], slope: f64, offset: f64) -> [f64; 6] {
+    let add = |a: [f64; 6], b: [f64; 6]| std::array::from_fn(|index| a[index] + b[index]);
+    let chunk_sum = |chunk: &[Point]| {
+        let mut losses = LossSum::ZERO;
+        let terms = chunk.iter().map(|&Point { score: x, target, weight }| {
             let score = slope * x + offset;
             let chance = losses.add_logistic(-score, weight);
-            let (error, curvature) = (chance - target, chance * (1.0 - chance));
+            let error = chance - target;
+            let curvature = chance * (1.0 - chance);
             [-target * score, error * x, error, curvature * x * x, curvature * x, curvature].map(|term| weight * term)
         });
         let mut sums = terms.fold([0.0; 6], add);
         sums[0] += losses.value();
         sums
     };
-    let parts: Vec<_> = points.par_chunks(4096).map(of_part).collect();
-    parts.into_iter().fold([0.0, 0.0, 0.0, 1e-9, 0.0, 1e-9], add)
+    let chunk_sums: Vec<_> = points.par_chunks(4096).map(chunk_sum).collect();
+    // The small start on the Hessian's diagonal keeps it invertible.
+    chunk_sums.into_iter().fold([0.0, 0.0, 0.0, 1e-9, 0.0, 1e-9], add)
 }

@@ -1,7 +1,10 @@
-//! The linear SVM, by dual coordinate descent.
+//! Fits the linear SVM by dual coordinate descent.
 //!
-//! The dual needs a quadratic penalty on every parameter. The intercept has none, so it is tied to an anchor that
-//! follows it from sweep to sweep (the proximal point method).
+//! Each sample has a Lagrange multiplier, and the weights are a combination of the rows with those multipliers.
+//! A sweep visits the samples in random order, and gives each multiplier its best value with the others held fixed.
+//!
+//! The dual needs a quadratic penalty on every parameter. The intercept has none, so it is penalised for its distance
+//! from an anchor that follows it from sweep to sweep (the proximal point method).
 
 use std::array::from_fn;
 
@@ -10,35 +13,37 @@ use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
+use super::design::Cell;
 use super::lanes::{self, Sample};
-use super::problem::Problem;
+use super::problem::{Convergence, Effort, Problem};
 use super::vectors::Real;
-use super::{Effort, Outcome};
 use crate::Result;
 
-pub struct Dual<'a, F, const N: usize> {
+pub struct DualSolver<'a, F, const N: usize> {
     problem: &'a Problem<'a>,
     pub samples: Vec<Sample<F, N>>,
-    /// Each sample's number, and how far its margin moves for a unit of its multiplier.
+    /// The order of a sweep. Beside each sample's index is its diagonal entry in the dual's Hessian, which is how far
+    /// its margin moves when its multiplier moves by 1.
     order: Vec<(usize, f64)>,
     rng: ChaCha8Rng,
-    /// `Σ multiplier × sign × row`.
+    /// The weights always equal `Σ multiplier × sign × row`.
     pub weights: Vec<[F; N]>,
     pub intercepts: [f64; N],
+    /// How far an intercept moves when a multiplier moves by 1.
     intercept_rate: f64,
-    /// `Σ multiplier × sign`, which is zero at the optimum.
+    /// Each model's `Σ multiplier × sign`, which is zero at the optimum.
     imbalances: [f64; N],
 }
 
-impl<'a, F: Real, const N: usize> Dual<'a, F, N> {
+impl<'a, F: Real, const N: usize> DualSolver<'a, F, N> {
     pub fn new(problem: &'a Problem, samples: Vec<Sample<F, N>>, seed: u64) -> Self {
-        let intercept_rate = Some(0.05 * problem.row_squares()).filter(|&rate| rate > 0.0).unwrap_or(1.0);
-        let responses = (problem.design.tiles[0].iter())
-            .map(|row| intercept_rate + row.iter().map(|cell| f64::from(cell.value).powi(2)).sum::<f64>());
+        let intercept_rate = Some(0.05 * problem.mean_squared_row_norm()).filter(|&rate| rate > 0.0).unwrap_or(1.0);
+        let squared_norm = |row: &[Cell]| row.iter().map(|cell| f64::from(cell.value).powi(2)).sum::<f64>();
+        let diagonal = problem.design.tiles[0].iter().map(|row| intercept_rate + squared_norm(row));
         Self {
             problem,
             samples,
-            order: responses.enumerate().collect(),
+            order: diagonal.enumerate().collect(),
             rng: ChaCha8Rng::seed_from_u64(seed),
             weights: vec![[F::zero(); N]; problem.design.columns()],
             intercepts: [0.0; N],
@@ -47,45 +52,54 @@ impl<'a, F: Real, const N: usize> Dual<'a, F, N> {
         }
     }
 
-    pub fn solve(&mut self, c: f64, effort: Effort) -> Result<Outcome> {
-        // Precision is cheap in a small problem.
-        let size = self.problem.design.cells() as f64 / 4e6;
-        let (tolerance, budget) = match effort {
-            Effort::Final => ((0.01 * size).clamp(2e-4, 0.01), 5000),
+    pub fn solve(&mut self, c: f64, effort: Effort) -> Result<Convergence> {
+        // A small problem gets a tighter tolerance, because precision is cheap there.
+        let relative_size = self.problem.design.cells() as f64 / 4e6;
+        let (tolerance, max_sweeps) = match effort {
+            Effort::Final => ((0.01 * relative_size).clamp(2e-4, 0.01), 5000),
             Effort::Trial => (0.03, 100),
         };
-        let mut outcome = Outcome { iterations: 0, converged: false };
-        while outcome.iterations < budget && !outcome.converged {
+        let mut iterations = 0;
+        let mut converged = false;
+        while iterations < max_sweeps && !converged {
             self.problem.control.checkpoint()?;
-            outcome = Outcome { iterations: outcome.iterations + 1, converged: self.sweep(c) <= tolerance };
+            converged = self.sweep(c) <= tolerance;
+            iterations += 1;
         }
-        let (rows, intercepts) = (&self.problem.design.tiles[0], self.intercepts.map(F::of));
+        let rows = &self.problem.design.tiles[0];
+        let intercepts = self.intercepts.map(F::of);
         let samples = self.samples.par_iter_mut().enumerate();
-        samples.for_each(|(number, own)| own.scores = lanes::scores(&rows[number], &self.weights, intercepts));
-        Ok(outcome)
+        samples.for_each(|(index, sample)| sample.scores = lanes::scores(&rows[index], &self.weights, intercepts));
+        Ok(Convergence { iterations, converged })
     }
 
-    /// Returns about how far a margin moved.
+    /// Updates every multiplier once, and returns roughly the root mean square of how far the margins moved.
     fn sweep(&mut self, c: f64) -> f64 {
         self.order.shuffle(&mut self.rng);
-        let (bound, mut squares) = (c * self.problem.total_weight, 0.0);
-        for &(number, response) in &self.order {
-            let (sample, row) = (&mut self.samples[number], &self.problem.design.tiles[0][number]);
-            let (sign, scores) = (sample.sign.into(), lanes::scores(row, &self.weights, self.intercepts.map(F::of)));
+        let upper_bound = c * self.problem.total_weight;
+        let mut squared_moves = 0.0;
+        for &(index, diagonal) in &self.order {
+            let sample = &mut self.samples[index];
+            let row = &self.problem.design.tiles[0][index];
+            let sign: f64 = sample.sign.into();
+            let scores = lanes::scores(row, &self.weights, self.intercepts.map(F::of));
             let steps = from_fn(|model| {
-                let (weight, old): (f64, f64) = (sample.weights[model].into(), sample.multipliers[model].into());
+                let loss_weight: f64 = sample.loss_weights[model].into();
+                let old_multiplier: f64 = sample.multipliers[model].into();
                 let shortfall = 1.0 - sign * scores[model].into();
-                sample.multipliers[model] = F::of((old + shortfall / response).clamp(0.0, bound * weight));
-                let step = sign * (sample.multipliers[model].into() - old);
-                squares += weight * (step * response).powi(2);
+                let unconstrained = old_multiplier + shortfall / diagonal;
+                sample.multipliers[model] = F::of(unconstrained.clamp(0.0, upper_bound * loss_weight));
+                let step = sign * (sample.multipliers[model].into() - old_multiplier);
+                squared_moves += loss_weight * (step * diagonal).powi(2);
                 self.intercepts[model] += self.intercept_rate * step;
                 self.imbalances[model] += step;
                 F::of(step)
             });
             lanes::add_row(&mut self.weights, row, steps);
         }
+        // Each anchor now moves to its intercept, which shifts that intercept by as much again.
         let shifts = self.imbalances.map(|imbalance| self.intercept_rate * imbalance);
         self.intercepts = from_fn(|model| self.intercepts[model] + shifts[model]);
-        ((squares + shifts.iter().map(|shift| shift * shift).sum::<f64>()) / N as f64).sqrt()
+        ((squared_moves + shifts.iter().map(|shift| shift * shift).sum::<f64>()) / N as f64).sqrt()
     }
 }

@@ -1,197 +1,206 @@
-//! The models' losses and their gradient. The hinge's corner is rounded, about each sample's multiplier.
+//! Evaluates the loss and its gradient for the primal solver. This is where a fit spends most of its time.
+//!
+//! A sample's *margin* is its score times the sign of its label. The hinge is smoothed by using its augmented
+//! Lagrangian, in which each sample has a multiplier between 0 and 1.
 
 use std::array::from_fn;
 
 use rayon::prelude::*;
 
-use super::Loss;
 use super::lanes::{self, Sample};
+use super::logistic::LossSum;
+use super::options::Loss;
 use super::problem::Problem;
 use super::vectors::{self, Real};
 
-const BLOCK: usize = 32;
-/// Over this stretch of margins, a multiplier of a half rounds the hinge from 0 to 2.
-pub const USUAL_WIDTH: f64 = 2.0;
+/// Samples are processed in blocks of this many, whose rows stay in cache.
+const BLOCK_SAMPLES: usize = 32;
+/// With this width and the initial multiplier of a half, the hinge is smoothed between margins of 0 and 2.
+pub const INITIAL_SMOOTHING_WIDTH: f64 = 2.0;
 
+/// The loss of each of `N` models, summed over the samples.
 pub struct Losses<'a, F, const N: usize> {
     problem: &'a Problem<'a>,
-    /// With the scores of the latest evaluation that saw them.
+    /// Each sample holds its scores from the latest evaluation that included it.
     pub samples: Vec<Sample<F, N>>,
-    /// The stretch of margins over which the hinge's corner is rounded.
-    pub width: f64,
-    /// The margin past which a sample may rest.
-    pub certain: f64,
-    /// Samples that evaluations pass over for now. It may be empty.
-    resting: Vec<bool>,
-    /// Evaluations estimate the whole from one block of samples in this many.
+    /// The length of the range of margins over which the hinge's corner is smoothed.
+    pub smoothing_width: f64,
+    /// A sample may be shrunk if its margin exceeds this in every model.
+    pub shrink_margin: f64,
+    /// Marks the samples that evaluations skip for now. It is empty if they skip none.
+    shrunk: Vec<bool>,
+    /// Evaluations use one block of samples in this many, and scale the result up.
     pub stride: usize,
 }
 
 impl<'a, F: Real, const N: usize> Losses<'a, F, N> {
     pub fn new(problem: &'a Problem, mut samples: Vec<Sample<F, N>>) -> Self {
-        samples.iter_mut().for_each(|own| own.multipliers = [F::of(0.5); N]);
-        let certain = if problem.loss == Loss::Hinge { 4.0 } else { 16.0 };
-        Self { problem, samples, width: USUAL_WIDTH, certain, resting: Vec::new(), stride: 1 }
+        samples.iter_mut().for_each(|sample| sample.multipliers = [F::of(0.5); N]);
+        let shrink_margin = match problem.loss {
+            Loss::Hinge => 4.0,
+            Loss::Logistic => 16.0,
+        };
+        Self {
+            problem,
+            samples,
+            smoothing_width: INITIAL_SMOOTHING_WIDTH,
+            shrink_margin,
+            shrunk: Vec::new(),
+            stride: 1,
+        }
     }
 
-    /// The gradient has the weights' slopes, and then the intercepts'.
+    /// Returns the total loss and its gradient, which has an entry for each column and a last one for the intercepts.
     pub fn evaluate(&mut self, weights: &[[F; N]], intercepts: [F; N]) -> (f64, Vec<[F; N]>) {
-        let Self { problem, ref resting, stride, .. } = *self;
-        // Each stripe costs a gradient of its own.
-        let stripes = (problem.design.cells() / (100_000 + 16 * weights.len())).clamp(1, 64);
-        let pass = Pass { problem, resting, stride, width: F::of(self.width), weights, intercepts };
-        let (loss, mut gradient) = pass.over(0, &mut self.samples, stripes);
+        let Self { problem, ref shrunk, stride, .. } = *self;
+        // Each parallel task allocates a whole gradient, so it must have enough cells to be worth that.
+        let tasks = (problem.design.cells() / (100_000 + 16 * weights.len())).clamp(1, 64);
+        let smoothing_width = F::of(self.smoothing_width);
+        let pass = GradientPass { problem, shrunk, stride, smoothing_width, weights, intercepts };
+        let (loss, mut gradient) = pass.run(0, &mut self.samples, tasks);
         if stride > 1 {
             gradient.as_flattened_mut().iter_mut().for_each(|slope| *slope *= F::of(stride as f64));
         }
         (loss * stride as f64, gradient)
     }
 
-    /// Where the classes nearly separate, most samples are too far from the boundary to have any loss.
-    pub fn rest_the_certain(&mut self) {
-        let certain = F::of(self.certain);
-        self.resting =
-            self.samples.iter().map(|own| own.scores.iter().all(|&score| own.sign * score > certain)).collect();
-        if self.resting.iter().filter(|&&rests| rests).count() < self.samples.len() / 3 {
-            self.wake();
+    /// Makes evaluations skip the samples that are too far from the boundary to have any loss, if those are at least
+    /// a third of all. Where the classes nearly separate, they are the great majority.
+    pub fn shrink(&mut self) {
+        let shrink_margin = F::of(self.shrink_margin);
+        let is_far = |sample: &Sample<F, N>| sample.scores.iter().all(|&score| sample.sign * score > shrink_margin);
+        self.shrunk = self.samples.iter().map(is_far).collect();
+        if self.shrunk.iter().filter(|&&is_shrunk| is_shrunk).count() < self.samples.len() / 3 {
+            self.unshrink();
         }
     }
 
-    pub fn some_rest(&self) -> bool {
-        !self.resting.is_empty()
+    /// Returns whether evaluations are skipping shrunk samples.
+    pub fn is_shrunk(&self) -> bool {
+        !self.shrunk.is_empty()
     }
 
-    pub fn wake(&mut self) {
-        self.resting.clear();
+    pub fn unshrink(&mut self) {
+        self.shrunk.clear();
     }
 
-    /// About the mean second derivative of the loss.
-    pub fn curvature(&self) -> f64 {
-        let width = self.width;
-        let total = self.sum(|margin, multiplier| match self.problem.loss {
+    /// Approximates the mean second derivative of the loss with respect to the margin.
+    pub fn mean_curvature(&self) -> f64 {
+        let width = self.smoothing_width;
+        let total = self.weighted_sum(|margin, multiplier| match self.problem.loss {
             Loss::Hinge => f64::from((0.0..=1.0).contains(&(multiplier + (1.0 - margin) / width))) / width,
             Loss::Logistic => 0.25 / (1.0 + margin * margin / 8.0).powi(2),
         });
         total / N as f64
     }
 
-    /// Moves the multipliers to the rounded hinge's slopes. Returns how far those between their bounds are from a
-    /// margin of 1, in units of the objective.
+    /// Sets each multiplier to the steepness of its smoothed hinge, and returns the gap, in units of the objective.
+    ///
+    /// At the optimum, a sample whose multiplier is strictly between 0 and 1 has a margin of exactly 1. The gap sums
+    /// how far such samples are from that.
     pub fn update_multipliers(&mut self) -> f64 {
-        let width = F::of(self.width);
-        for own in &mut self.samples {
-            own.multipliers = from_fn(|at| rounded_hinge(own.sign * own.scores[at], own.multipliers[at], width).1);
+        let width = F::of(self.smoothing_width);
+        for sample in &mut self.samples {
+            sample.multipliers =
+                from_fn(|model| smoothed_hinge(sample.sign * sample.scores[model], sample.multipliers[model], width).1);
         }
-        self.sum(|margin, multiplier| if multiplier < 1.0 { multiplier * (1.0 - margin).abs() } else { 0.0 })
+        self.weighted_sum(|margin, multiplier| if multiplier < 1.0 { multiplier * (1.0 - margin).abs() } else { 0.0 })
     }
 
-    /// Of a weighted `term` of each margin and its multiplier.
-    fn sum(&self, term: impl Fn(f64, f64) -> f64 + Sync) -> f64 {
-        let of_sample = |own: &Sample<F, N>| -> f64 {
-            let term = |at: usize| term((own.sign * own.scores[at]).into(), own.multipliers[at].into());
-            (0..N).map(|at| own.weights[at].into() * term(at)).sum()
+    /// Sums `term(margin, multiplier)` over all samples and models, with the weights of their losses.
+    fn weighted_sum(&self, term: impl Fn(f64, f64) -> f64 + Sync) -> f64 {
+        let sample_sum = |sample: &Sample<F, N>| -> f64 {
+            let weighted_term = |model: usize| {
+                let margin = sample.sign * sample.scores[model];
+                sample.loss_weights[model].into() * term(margin.into(), sample.multipliers[model].into())
+            };
+            (0..N).map(weighted_term).sum()
         };
-        let parts: Vec<f64> = self.samples.par_chunks(8192).map(|part| part.iter().map(of_sample).sum()).collect();
-        parts.iter().sum()
+        let chunk_sums: Vec<f64> =
+            self.samples.par_chunks(8192).map(|chunk| chunk.iter().map(sample_sum).sum()).collect();
+        chunk_sums.iter().sum()
     }
 }
 
-struct Pass<'a, F, const N: usize> {
+/// What the parallel tasks of one evaluation share.
+struct GradientPass<'a, F, const N: usize> {
     problem: &'a Problem<'a>,
-    resting: &'a [bool],
+    shrunk: &'a [bool],
     stride: usize,
-    width: F,
+    smoothing_width: F,
     weights: &'a [[F; N]],
     intercepts: [F; N],
 }
 
-impl<F: Real, const N: usize> Pass<'_, F, N> {
-    /// Halving fixes the order of the sums whatever the number of threads.
-    fn over(&self, first: usize, samples: &mut [Sample<F, N>], stripes: usize) -> (f64, Vec<[F; N]>) {
-        if stripes > 1 {
+impl<F: Real, const N: usize> GradientPass<'_, F, N> {
+    /// Updates the scores of `samples`, which begin at `first_index`, and returns their loss and its gradient.
+    fn run(&self, first_index: usize, samples: &mut [Sample<F, N>], tasks: usize) -> (f64, Vec<[F; N]>) {
+        if tasks > 1 {
+            // Splitting in halves fixes the order of the sums, whatever the number of threads.
             let middle = samples.len() / 2;
-            let (early, late) = samples.split_at_mut(middle);
-            let (mut early, late) =
-                rayon::join(|| self.over(first, early, stripes / 2), || self.over(first + middle, late, stripes / 2));
-            vectors::add_scaled(early.1.as_flattened_mut(), late.1.as_flattened(), 1.0);
-            return (early.0 + late.0, early.1);
+            let (left, right) = samples.split_at_mut(middle);
+            let ((left_loss, mut gradient), (right_loss, right_gradient)) = rayon::join(
+                || self.run(first_index, left, tasks / 2),
+                || self.run(first_index + middle, right, tasks / 2),
+            );
+            vectors::add_scaled(gradient.as_flattened_mut(), right_gradient.as_flattened(), 1.0);
+            return (left_loss + right_loss, gradient);
         }
-        let (mut totals, mut pulls, mut gradient) =
-            ([Total::ZERO; N], [0.0; N], vec![[F::zero(); N]; self.weights.len() + 1]);
+        let mut losses = [LossSum::ZERO; N];
+        let mut intercept_slopes = [0.0; N];
+        let mut gradient = vec![[F::zero(); N]; self.weights.len() + 1];
         let tiles = &self.problem.design.tiles;
-        let in_stride = |number: usize| self.stride == 1 || (number / BLOCK).is_multiple_of(self.stride);
-        let awake =
-            (first..).zip(samples).filter(|&(number, _)| in_stride(number) && self.resting.get(number) != Some(&true));
-        let (mut awake, mut slopes): (Vec<_>, Vec<_>) = (awake.collect(), Vec::new());
-        // Either a block's rows stay in cache between their two uses, or a tile's weights do between its rows.
-        for block in awake.chunks_mut(if tiles.len() == 1 { BLOCK } else { usize::MAX }) {
+        let in_stride = |index: usize| self.stride == 1 || (index / BLOCK_SAMPLES).is_multiple_of(self.stride);
+        let is_active = |index: usize| in_stride(index) && self.shrunk.get(index) != Some(&true);
+        let mut active: Vec<_> = (first_index..).zip(samples).filter(|&(index, _)| is_active(index)).collect();
+        // For each sample of a block, this holds the derivative of its weighted loss with respect to its scores.
+        let mut score_slopes = Vec::new();
+        // With one tile, small blocks keep the rows in cache between scoring them and adding them to the gradient.
+        // With several, one large block keeps each tile's weights in cache instead.
+        for block in active.chunks_mut(if tiles.len() == 1 { BLOCK_SAMPLES } else { usize::MAX }) {
             block.iter_mut().for_each(|(_, sample)| sample.scores = self.intercepts);
             for tile in tiles {
-                block
-                    .iter_mut()
-                    .for_each(|(number, own)| own.scores = lanes::scores(&tile[*number], self.weights, own.scores));
+                for (index, sample) in block.iter_mut() {
+                    sample.scores = lanes::scores(&tile[*index], self.weights, sample.scores);
+                }
             }
-            slopes.resize(block.len(), [F::zero(); N]);
-            for ((_, sample), slopes) in block.iter().zip(&mut slopes) {
-                let falls: [F; N] = from_fn(|at| {
-                    let (margin, weight) = (sample.sign * sample.scores[at], sample.weights[at]);
+            score_slopes.resize(block.len(), [F::zero(); N]);
+            for ((_, sample), slopes) in block.iter().zip(&mut score_slopes) {
+                let steepness: [F; N] = from_fn(|model| {
+                    let margin = sample.sign * sample.scores[model];
+                    let weight = sample.loss_weights[model];
                     match self.problem.loss {
                         Loss::Hinge => {
-                            let (loss, fall) = rounded_hinge(margin, sample.multipliers[at], self.width);
-                            totals[at].plain += weight.into() * loss;
-                            fall
+                            let (loss, steepness) =
+                                smoothed_hinge(margin, sample.multipliers[model], self.smoothing_width);
+                            losses[model].add(weight.into() * loss);
+                            steepness
                         }
+                        // A model that holds the sample out can skip the exponential.
                         Loss::Logistic if weight == F::zero() => weight,
-                        Loss::Logistic => totals[at].add_logistic(margin, weight.into()),
+                        Loss::Logistic => losses[model].add_logistic(margin, weight.into()),
                     }
                 });
-                *slopes = from_fn(|at| -sample.sign * sample.weights[at] * falls[at]);
-                pulls = from_fn(|at| pulls[at] + slopes[at].into());
+                *slopes = from_fn(|model| -sample.sign * sample.loss_weights[model] * steepness[model]);
+                intercept_slopes = from_fn(|model| intercept_slopes[model] + slopes[model].into());
             }
             for tile in tiles {
-                block
-                    .iter()
-                    .zip(&slopes)
-                    .for_each(|((number, _), &own)| lanes::add_row(&mut gradient, &tile[*number], own));
+                for ((index, _), &slopes) in block.iter().zip(&score_slopes) {
+                    lanes::add_row(&mut gradient, &tile[*index], slopes);
+                }
             }
         }
-        gradient[self.weights.len()] = pulls.map(F::of);
-        (totals.iter().map(Total::value).sum(), gradient)
+        gradient[self.weights.len()] = intercept_slopes.map(F::of);
+        (losses.iter().map(LossSum::value).sum(), gradient)
     }
 }
 
-/// A weighted sum of losses: `plain + weight × ln(product)`. One logarithm of a product stands for many.
-#[derive(Clone, Copy)]
-pub struct Total {
-    plain: f64,
-    weight: f64,
-    product: f64,
-}
-
-impl Total {
-    pub const ZERO: Self = Self { plain: 0.0, weight: 0.0, product: 1.0 };
-
-    /// Returns how fast the loss falls with the margin.
-    #[inline(always)]
-    pub fn add_logistic<F: Real>(&mut self, margin: F, weight: f64) -> F {
-        if weight != self.weight || self.product > 1e300 {
-            *self = Self { plain: self.value(), weight, product: 1.0 };
-        }
-        let odds = (-margin.abs()).exp();
-        self.plain += weight * (-margin.into()).max(0.0);
-        self.product *= 1.0 + odds.into();
-        (if margin > F::zero() { odds } else { F::one() }) / (F::one() + odds)
-    }
-
-    pub fn value(&self) -> f64 {
-        self.plain + self.weight * self.product.ln()
-    }
-}
-
-/// The hinge's augmented Lagrangian, raised to be zero for a wide margin, and how fast it falls.
+/// Returns the hinge's augmented Lagrangian, shifted to be zero at a wide margin, and its steepness: how fast it falls
+/// with the margin.
 #[inline(always)]
-fn rounded_hinge<F: Real>(margin: F, multiplier: F, width: F) -> (f64, F) {
-    let slope = (multiplier + (F::one() - margin) / width).max(F::zero()).min(F::one());
-    let own: f64 = slope.into();
-    (own * (1.0 - margin.into() + width.into() * (multiplier.into() - 0.5 * own)), slope)
+fn smoothed_hinge<F: Real>(margin: F, multiplier: F, width: F) -> (f64, F) {
+    let steepness = (multiplier + (F::one() - margin) / width).max(F::zero()).min(F::one());
+    let steepness_f64: f64 = steepness.into();
+    let loss = steepness_f64 * (1.0 - margin.into() + width.into() * (multiplier.into() - 0.5 * steepness_f64));
+    (loss, steepness)
 }

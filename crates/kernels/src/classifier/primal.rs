@@ -1,234 +1,292 @@
-//! Minimises the models' objectives as one sum, by L-BFGS, orthant-wise (OWL-QN) where there is an L1 penalty.
+//! Minimises the sum of the `N` models' objectives by L-BFGS, or with an L1 penalty by its orthant-wise form, OWL-QN.
 //!
-//! Trials of `c` leave the hinge rounded. A final fit takes the rounding away by the method of multipliers.
+//! L-BFGS needs a smooth loss, so the hinge's corner is smoothed. That is close enough to compare values of `c`.
+//! A final fit reaches the exact hinge by the method of multipliers, which solves a series of smoothed problems.
+//!
+//! As in LIBLINEAR, samples far on the right side of the boundary are *shrunk*: evaluations skip them for some steps.
 
 use std::array::from_fn;
 
 use rayon::prelude::*;
 
 use super::lanes::Sample;
-use super::losses::{Losses, USUAL_WIDTH};
-use super::memory::Memory;
-use super::problem::Problem;
+use super::lbfgs::InverseHessian;
+use super::linear::Linear;
+use super::losses::{INITIAL_SMOOTHING_WIDTH, Losses};
+use super::options::Loss;
+use super::problem::{Convergence, Effort, Problem};
 use super::vectors::{self, Real, combine, dot, update};
-use super::{Effort, Linear, Loss, Outcome};
 use crate::Result;
 
-/// Steps between evaluations of every sample.
-const REST: usize = 15;
-/// A rehearsal sees one sample in this many.
-const STRIDE: usize = 5;
+/// The shrunk samples are checked again after this many steps.
+const UNSHRINK_INTERVAL: usize = 15;
+/// The warm start uses one sample in this many.
+const WARM_START_STRIDE: usize = 5;
 
-pub struct Primal<'a, F, const N: usize> {
+pub struct PrimalSolver<'a, F, const N: usize> {
     problem: &'a Problem<'a>,
     pub losses: Losses<'a, F, N>,
-    /// Each feature's weights, then the scores of the mean sample. Those depend on the weights far less than
-    /// intercepts do.
+    /// The current parameters: `N` weights for each column, then the `N` scores of the mean sample. Those scores
+    /// stand in for the intercepts, because their best values depend far less on the weights.
     point: Vec<F>,
-    /// The answer for the `c` before last.
-    earlier: Option<Vec<F>>,
-    /// The penalties, beside a mean loss.
+    /// The solution for the value of `c` before the last one.
+    earlier_solution: Option<Vec<F>>,
+    /// The strength of the L1 penalty, when the loss is a mean over the samples.
     l1: f64,
+    /// The strength of the L2 penalty, on the same scale.
     l2: f64,
-    memory: Memory<F>,
+    inverse_hessian: InverseHessian<F>,
 }
 
-impl<'a, F: Real, const N: usize> Primal<'a, F, N> {
-    pub fn new(problem: &'a Problem, samples: Vec<Sample<F, N>>) -> Result<Self> {
-        let class = |model: usize, sign: f64| -> f64 {
-            samples.iter().filter(|own| own.sign.into() == sign).map(|own| own.weights[model].into()).sum()
-        };
-        let (columns, cells) = (problem.design.columns(), problem.design.cells());
-        // As many past steps as cost about as much as a pass over the features.
-        let length = (cells / (2 * columns + 1)).clamp(5, 30);
-        problem.control.reserve((2 * length + 10) * columns * size_of::<[F; N]>())?;
-        let mut point = vec![F::zero(); columns * N];
-        point.extend((0..N).map(|model| F::of((class(model, 1.0) / class(model, -1.0)).ln())));
-        let losses = Losses::new(problem, samples);
-        Ok(Self { problem, losses, point, earlier: None, l1: 0.0, l2: 0.0, memory: Memory::new(length) })
-    }
+/// The objective at one point, and the gradient of all of it but the L1 penalty.
+struct Evaluation<F> {
+    objective: f64,
+    gradient: Vec<F>,
+}
 
-    pub fn solve(&mut self, c: f64, effort: Effort) -> Result<Outcome> {
-        // The values of c rise evenly, so the answer goes on much as it last moved.
-        let last = (self.l1 + self.l2 > 0.0).then(|| self.point.clone());
-        if let Some(earlier) = std::mem::replace(&mut self.earlier, last) {
-            self.point = self.advance(&combine(&self.point, &earlier, |now, before| now - before), 1.0);
-        }
-        let (strength, l1_ratio) = (1.0 / (c * self.problem.total_weight), self.problem.l1_ratio);
-        self.memory.add_ridge(strength * (1.0 - l1_ratio) - self.l2, self.point.len() - N);
-        (self.l1, self.l2) = (strength * l1_ratio, strength * (1.0 - l1_ratio));
-        // What is left to gain is far under the noise of the sample. In a small problem precision is cheap.
-        let cells = self.problem.design.cells() as f64;
-        Ok(match (effort, self.problem.loss) {
-            (Effort::Final, Loss::Logistic) => {
-                self.rehearse()?;
-                self.descend((cells / 1e8).powi(3).clamp(1e-11, 5e-5), 2000)?.0
-            }
-            (Effort::Final, Loss::Hinge) => self.sharpen((cells / 2e6).powi(2).clamp(1e-6, 0.01), 5000)?,
-            // Which weights an L1 penalty leaves depends on the corner.
-            (Effort::Trial, Loss::Hinge) if l1_ratio > 0.0 => self.sharpen(0.02, 200)?,
-            (Effort::Trial, _) => self.descend(2e-4, 200)?.0,
+impl<'a, F: Real, const N: usize> PrimalSolver<'a, F, N> {
+    /// Starts with zero weights, and with each intercept at the log-odds of the classes.
+    pub fn new(problem: &'a Problem, samples: Vec<Sample<F, N>>) -> Result<Self> {
+        let class_weight = |model: usize, sign: f64| -> f64 {
+            let in_class = samples.iter().filter(|sample| sample.sign.into() == sign);
+            in_class.map(|sample| sample.loss_weights[model].into()).sum()
+        };
+        let columns = problem.design.columns();
+        // L-BFGS keeps enough past steps that using them costs about as much as one pass over the features.
+        let max_pairs = (problem.design.cells() / (2 * columns + 1)).clamp(5, 30);
+        problem.control.reserve((2 * max_pairs + 10) * columns * size_of::<[F; N]>())?;
+        let mut point = vec![F::zero(); columns * N];
+        point.extend((0..N).map(|model| F::of((class_weight(model, 1.0) / class_weight(model, -1.0)).ln())));
+        Ok(Self {
+            problem,
+            losses: Losses::new(problem, samples),
+            point,
+            earlier_solution: None,
+            l1: 0.0,
+            l2: 0.0,
+            inverse_hessian: InverseHessian::new(max_pairs),
         })
     }
 
-    /// With many samples to a feature, a few of them teach most of the curvature, and lead near the answer.
-    fn rehearse(&mut self) -> Result<()> {
-        let (samples, is_cold) =
-            (self.losses.samples.len(), self.parameters().0.iter().all(|own| *own == [F::zero(); N]));
-        if is_cold && self.l1 == 0.0 && samples >= (10 * STRIDE * self.problem.design.columns()).max(20_000) {
-            self.losses.stride = STRIDE;
-            self.descend(5e-4, 30)?;
+    pub fn solve(&mut self, c: f64, effort: Effort) -> Result<Convergence> {
+        // Tuning raises `c` by a constant factor, so extrapolating from the last two solutions gives a good start.
+        let has_solved_before = self.l1 + self.l2 > 0.0;
+        let last_solution = has_solved_before.then(|| self.point.clone());
+        if let Some(earlier) = std::mem::replace(&mut self.earlier_solution, last_solution) {
+            self.point = self.point_along(&combine(&self.point, &earlier, |now, before| now - before), 1.0);
+        }
+
+        let strength = 1.0 / (c * self.problem.total_weight);
+        let l1_ratio = self.problem.l1_ratio;
+        self.inverse_hessian.add_ridge(strength * (1.0 - l1_ratio) - self.l2, self.point.len() - N);
+        self.l1 = strength * l1_ratio;
+        self.l2 = strength * (1.0 - l1_ratio);
+
+        // At these tolerances, what is left to gain is far below the sampling noise. A small problem gets tighter
+        // ones, because precision is cheap there.
+        let cells = self.problem.design.cells() as f64;
+        Ok(match (effort, self.problem.loss) {
+            (Effort::Final, Loss::Logistic) => {
+                self.warm_start()?;
+                self.minimise((cells / 1e8).powi(3).clamp(1e-11, 5e-5), 2000)?.0
+            }
+            (Effort::Final, Loss::Hinge) => self.minimise_exact_hinge((cells / 2e6).powi(2).clamp(1e-6, 0.01), 5000)?,
+            // Smoothing would change which weights an L1 penalty sets to zero.
+            (Effort::Trial, Loss::Hinge) if l1_ratio > 0.0 => self.minimise_exact_hinge(0.02, 200)?,
+            (Effort::Trial, Loss::Hinge | Loss::Logistic) => self.minimise(2e-4, 200)?.0,
+        })
+    }
+
+    /// Runs a rough fit on a subsample, if there is no better start and there are many samples for each feature.
+    /// That cheaply learns most of the curvature, and ends near the solution.
+    fn warm_start(&mut self) -> Result<()> {
+        let (weights, _) = self.parameters();
+        let is_at_zero = weights.iter().all(|by_model| *by_model == [F::zero(); N]);
+        let min_samples = (10 * WARM_START_STRIDE * self.problem.design.columns()).max(20_000);
+        if is_at_zero && self.l1 == 0.0 && self.losses.samples.len() >= min_samples {
+            self.losses.stride = WARM_START_STRIDE;
+            self.minimise(5e-4, 30)?;
             self.losses.stride = 1;
         }
         Ok(())
     }
 
-    /// The method of multipliers. It ends when their gap is within `tolerance` of the objective.
-    fn sharpen(&mut self, tolerance: f64, budget: usize) -> Result<Outcome> {
-        let (mut iterations, mut gap) = (0, 1f64);
-        self.losses.width = USUAL_WIDTH;
-        while iterations < budget {
-            let (outcome, value) = self.descend(0.02 * tolerance.max(0.1 * gap.min(0.1)), budget - iterations)?;
-            iterations += outcome.iterations.max(1);
-            let before = std::mem::replace(&mut gap, self.losses.update_multipliers() / value);
-            if outcome.converged && gap <= tolerance && before <= 10.0 * tolerance {
-                return Ok(Outcome { iterations, converged: true });
+    /// Runs the method of multipliers, which alternates minimising the smoothed hinge with updating the multipliers.
+    /// It stops when their gap, as a share of the objective, is within `tolerance`.
+    fn minimise_exact_hinge(&mut self, tolerance: f64, max_iterations: usize) -> Result<Convergence> {
+        let mut iterations = 0;
+        let mut gap = 1f64;
+        self.losses.smoothing_width = INITIAL_SMOOTHING_WIDTH;
+        while iterations < max_iterations {
+            let inner_tolerance = 0.02 * tolerance.max(0.1 * gap.min(0.1));
+            let (inner, objective) = self.minimise(inner_tolerance, max_iterations - iterations)?;
+            iterations += inner.iterations.max(1);
+            let previous_gap = gap;
+            gap = self.losses.update_multipliers() / objective;
+            if inner.converged && gap <= tolerance && previous_gap <= 10.0 * tolerance {
+                return Ok(Convergence { iterations, converged: true });
             }
-            if gap > 0.3 * before {
-                self.losses.width *= 0.5;
+            if gap > 0.3 * previous_gap {
+                self.losses.smoothing_width *= 0.5;
             }
         }
-        Ok(Outcome { iterations, converged: false })
+        Ok(Convergence { iterations, converged: false })
     }
 
-    /// Also gives the objective.
-    fn descend(&mut self, tolerance: f64, budget: usize) -> Result<(Outcome, f64)> {
-        // The slope hides what there is to gain from the difference of two like features. With few, going on is cheap.
-        let few = 2e-4 * (self.problem.design.columns() as f64 / 1000.0).powi(2);
-        let tolerance = tolerance.min(few.max(F::epsilon().into()));
-        let (mut value, mut gradient) = self.review();
-        let (scale, mut iterations) = (self.scale(), 0);
-        let is_level = |slope: &[F], value: f64| vectors::scaled_squares(slope, &scale) <= tolerance * value;
-        let (mut slope, mut reviewed) = (self.steepest_slope(&gradient), None);
+    /// Runs L-BFGS until the gradient is small beside the objective. The second result is the final objective.
+    fn minimise(&mut self, tolerance: f64, max_iterations: usize) -> Result<(Convergence, f64)> {
+        // A small gradient can hide a large gain along the difference of two correlated features. With few columns,
+        // a tighter tolerance finds it cheaply.
+        let narrow_tolerance = 2e-4 * (self.problem.design.columns() as f64 / 1000.0).powi(2);
+        let tolerance = tolerance.min(narrow_tolerance.max(F::epsilon().into()));
+        let mut current = self.evaluate_all_samples();
+        let preconditioner = self.preconditioner();
+        let is_stationary = |pseudo_gradient: &[F], objective: f64| {
+            vectors::scaled_squares(pseudo_gradient, &preconditioner) <= tolerance * objective
+        };
+        let mut pseudo_gradient = self.pseudo_gradient(&current.gradient);
+        // While samples are shrunk, this holds the last point where all were evaluated, and its objective.
+        let mut last_verified = None;
+        let mut iterations = 0;
         loop {
             self.problem.control.checkpoint()?;
-            if self.losses.some_rest() {
-                reviewed.get_or_insert_with(|| (self.point.clone(), value));
+            if self.losses.is_shrunk() {
+                last_verified.get_or_insert_with(|| (self.point.clone(), current.objective));
             }
-            let lower = self.step(value, &gradient, &slope, &scale);
-            let has_failed = lower.is_none();
-            let is_stuck = has_failed && !self.memory.forget();
-            (value, gradient) = lower.unwrap_or((value, gradient));
-            (iterations, slope) = (iterations + 1, self.steepest_slope(&gradient));
-            let mut converged = is_level(&slope, value);
-            if has_failed || (self.losses.some_rest() && (converged || iterations % REST == 0 || iterations == budget))
-            {
-                (value, gradient) = self.review();
-                if let Some((point, _)) = reviewed.take().filter(|&(_, before)| value > before) {
-                    // The steps since then wronged samples that were resting.
-                    (self.point, self.losses.certain) = (point, 2.0 * self.losses.certain);
-                    self.memory.forget();
-                    (value, gradient) = self.review();
+            let improved = self.step(&current, &pseudo_gradient, &preconditioner);
+            let step_failed = improved.is_none();
+            // After a failed step, the search restarts with no curvature estimate. If it had none, it cannot go on.
+            let is_stuck = step_failed && !self.inverse_hessian.reset();
+            current = improved.unwrap_or(current);
+            iterations += 1;
+            pseudo_gradient = self.pseudo_gradient(&current.gradient);
+            let mut converged = is_stationary(&pseudo_gradient, current.objective);
+
+            let is_check_due = converged || iterations % UNSHRINK_INTERVAL == 0 || iterations == max_iterations;
+            if step_failed || (self.losses.is_shrunk() && is_check_due) {
+                current = self.evaluate_all_samples();
+                if let Some((verified_point, verified_objective)) = last_verified.take()
+                    && current.objective > verified_objective
+                {
+                    // The steps raised the shrunk samples' loss by more than they gained. Undo them, and shrink less.
+                    self.point = verified_point;
+                    self.losses.shrink_margin *= 2.0;
+                    self.inverse_hessian.reset();
+                    current = self.evaluate_all_samples();
                 }
-                slope = self.steepest_slope(&gradient);
-                converged = is_level(&slope, value);
+                pseudo_gradient = self.pseudo_gradient(&current.gradient);
+                converged = is_stationary(&pseudo_gradient, current.objective);
             }
-            if converged || is_stuck || iterations == budget {
-                return Ok((Outcome { iterations, converged }, value));
+            if converged || is_stuck || iterations == max_iterations {
+                return Ok((Convergence { iterations, converged }, current.objective));
             }
         }
     }
 
-    /// Moves to a lower point, if it finds one, and gives the objective and the gradient there.
-    fn step(&mut self, value: f64, gradient: &[F], slope: &[F], scale: &[F]) -> Option<(f64, Vec<F>)> {
-        let mut direction = self.memory.direction(slope, scale);
+    /// Takes one step, and returns the evaluation at the new point. Returns `None` if no lower point was found.
+    fn step(&mut self, current: &Evaluation<F>, pseudo_gradient: &[F], preconditioner: &[F]) -> Option<Evaluation<F>> {
+        let mut direction = self.inverse_hessian.direction(pseudo_gradient, preconditioner);
         if self.l1 > 0.0 {
-            for ((step, &slope), &at) in direction.iter_mut().zip(slope).zip(&self.point[..slope.len() - N]) {
-                if at == F::zero() && *step * slope >= F::zero() {
-                    *step = F::zero();
+            // A weight at zero may only leave it downhill.
+            let weights = &self.point[..pseudo_gradient.len() - N];
+            for ((component, &slope), &weight) in direction.iter_mut().zip(pseudo_gradient).zip(weights) {
+                if weight == F::zero() && *component * slope >= F::zero() {
+                    *component = F::zero();
                 }
             }
         }
-        let (point, step, lower, new_gradient) = (0..30).find_map(|halvings| {
-            let point = self.advance(&direction, 0.5f64.powi(halvings));
-            let (new_value, new_gradient) = self.evaluate(&point);
+        // A backtracking line search halves the step until it meets the Armijo condition.
+        let (point, step, next) = (0..30).find_map(|halvings| {
+            let point = self.point_along(&direction, 0.5f64.powi(halvings));
+            let next = self.evaluate(&point);
             let step = combine(&point, &self.point, |new, old| new - old);
-            (new_value <= value + 1e-4 * dot(&step, slope).min(0.0)).then_some((point, step, new_value, new_gradient))
+            let target = current.objective + 1e-4 * dot(&step, pseudo_gradient).min(0.0);
+            (next.objective <= target).then_some((point, step, next))
         })?;
-        let mut change = combine(&new_gradient, gradient, |new, old| new - old);
+        let mut gradient_change = combine(&next.gradient, &current.gradient, |new, old| new - old);
         if self.l1 > 0.0 {
-            // Weights held at zero are outside the problem that the curvature should describe.
-            update(&mut change, &step, |change, step| if step == F::zero() { step } else { change });
+            // The curvature estimate should describe only the weights that are free, and not those held at zero.
+            update(&mut gradient_change, &step, |change, step| if step == F::zero() { step } else { change });
         }
-        self.memory.remember(step, change);
+        self.inverse_hessian.push(step, gradient_change);
         self.point = point;
-        Some((lower, new_gradient))
+        Some(next)
     }
 
-    /// Evaluates every sample at the current point, and chooses anew those that rest.
-    fn review(&mut self) -> (f64, Vec<F>) {
-        self.losses.wake();
+    /// Evaluates every sample at the current point, and then chooses again which to shrink.
+    fn evaluate_all_samples(&mut self) -> Evaluation<F> {
+        self.losses.unshrink();
         let evaluation = self.evaluate(&self.point.clone());
-        self.losses.rest_the_certain();
+        self.losses.shrink();
         evaluation
     }
 
-    /// The objective, and the gradient of its smooth part.
-    fn evaluate(&mut self, point: &[F]) -> (f64, Vec<F>) {
-        let (weights, intercepts) = self.split(point);
+    fn evaluate(&mut self, point: &[F]) -> Evaluation<F> {
+        let Self { l1, l2, .. } = *self;
+        let (weights, intercepts) = self.weights_and_intercepts(point);
         let (loss, mut gradient) = self.losses.evaluate(weights, intercepts.map(F::of));
-        let (pulls, l1, l2) = (gradient[weights.len()], self.l1, self.l2);
-        let columns = (&mut gradient, weights, &self.problem.means).into_par_iter().with_min_len(8192);
+        let intercept_slopes = gradient[weights.len()];
+        // With the mean sample's score held fixed, a change of weight moves the intercept too, which the last term
+        // accounts for.
+        let columns = (&mut gradient, weights, &self.problem.column_means).into_par_iter().with_min_len(8192);
         columns.for_each(|(slopes, weights, &mean)| {
-            *slopes = from_fn(|model| slopes[model] + F::of(l2) * weights[model] - F::of(mean) * pulls[model]);
+            *slopes =
+                from_fn(|model| slopes[model] + F::of(l2) * weights[model] - F::of(mean) * intercept_slopes[model]);
         });
         let weights = weights.as_flattened();
-        let penalty = vectors::sum(weights, weights, |own, _| own.abs() * (l1 + 0.5 * l2 * own.abs()));
-        (loss + penalty, gradient.into_flattened())
+        let penalty = vectors::sum(weights, weights, |weight, _| weight.abs() * (l1 + 0.5 * l2 * weight.abs()));
+        Evaluation { objective: loss + penalty, gradient: gradient.into_flattened() }
     }
 
-    /// About one over the root of the Hessian's diagonal. Common and rare features differ in it by thousands.
-    fn scale(&self) -> Vec<F> {
-        let curvature = self.losses.curvature().max(1e-3);
-        let diagonal = self.problem.variances.iter().map(|variance| curvature * variance + self.l2).chain([curvature]);
-        diagonal.flat_map(|own| [F::of(if own > 0.0 { own.sqrt().recip() } else { 0.0 }); N]).collect()
+    /// Estimates one over the square root of the Hessian's diagonal, whose entries for common and rare features
+    /// differ by a factor of thousands.
+    fn preconditioner(&self) -> Vec<F> {
+        let curvature = self.losses.mean_curvature().max(1e-3);
+        let weight_entries = self.problem.column_variances.iter().map(|variance| curvature * variance + self.l2);
+        let diagonal = weight_entries.chain([curvature]);
+        diagonal.flat_map(|entry| [F::of(if entry > 0.0 { entry.sqrt().recip() } else { 0.0 }); N]).collect()
     }
 
-    /// The subgradient nearest to zero.
-    fn steepest_slope(&self, gradient: &[F]) -> Vec<F> {
-        let (l1, weights) = (F::of(self.l1), gradient.len() - N);
-        let mut slope = combine(gradient, &self.point, |slope, at| {
-            slope + if at == F::zero() { -slope.max(-l1).min(l1) } else { l1.copysign(at) }
+    /// Adds the L1 penalty's slope to `gradient`. At a weight of zero, it takes the subgradient nearest to zero.
+    fn pseudo_gradient(&self, gradient: &[F]) -> Vec<F> {
+        let l1 = F::of(self.l1);
+        let mut pseudo_gradient = combine(gradient, &self.point, |slope, weight| {
+            slope + if weight == F::zero() { -slope.max(-l1).min(l1) } else { l1.copysign(weight) }
         });
-        slope[weights..].copy_from_slice(&gradient[weights..]);
-        slope
+        // The intercepts have no penalty.
+        let weight_count = gradient.len() - N;
+        pseudo_gradient[weight_count..].copy_from_slice(&gradient[weight_count..]);
+        pseudo_gradient
     }
 
-    /// A weight under an L1 penalty stops at zero rather than change sign.
-    fn advance(&self, direction: &[F], length: f64) -> Vec<F> {
-        let (length, weights) = (F::of(length), direction.len() - N);
-        let mut point = combine(&self.point, direction, |at, step| at + length * step);
+    /// Returns the current point plus `step_size × direction`. Under an L1 penalty, a weight stops at zero rather
+    /// than change sign.
+    fn point_along(&self, direction: &[F], step_size: f64) -> Vec<F> {
+        let step_size = F::of(step_size);
+        let mut point = combine(&self.point, direction, |parameter, component| parameter + step_size * component);
         if self.l1 > 0.0 {
-            update(&mut point[..weights], &self.point, |next, at| if at * next < F::zero() { F::zero() } else { next });
+            let weights = &mut point[..direction.len() - N];
+            update(weights, &self.point, |new, old| if old * new < F::zero() { F::zero() } else { new });
         }
         point
     }
 
-    /// The weights and the intercepts.
+    /// Returns the current weights and intercepts.
     pub fn parameters(&self) -> (&[[F; N]], [f64; N]) {
-        self.split(&self.point)
+        self.weights_and_intercepts(&self.point)
     }
 
+    /// Sets every model to `start`.
     pub fn start_from(&mut self, start: &Linear) {
-        let at_mean = start.intercept + dot(&start.weights, &self.problem.means);
-        self.point = start.weights.iter().chain([&at_mean]).flat_map(|&own| [F::of(own); N]).collect();
+        let mean_score = start.intercept + dot(&start.weights, &self.problem.column_means);
+        self.point = start.weights.iter().chain([&mean_score]).flat_map(|&parameter| [F::of(parameter); N]).collect();
     }
 
-    fn split<'b>(&self, point: &'b [F]) -> (&'b [[F; N]], [f64; N]) {
-        let (at_mean, weights) = point.as_chunks::<N>().0.split_last().expect("a point has a last parameter");
-        let mut intercepts = at_mean.map(Into::into);
-        for (weights, mean) in weights.iter().zip(&self.problem.means) {
-            intercepts = from_fn(|model| intercepts[model] - mean * weights[model].into());
+    fn weights_and_intercepts<'b>(&self, point: &'b [F]) -> (&'b [[F; N]], [f64; N]) {
+        let (mean_scores, weights) = point.as_chunks::<N>().0.split_last().expect("a point has a last parameter");
+        let mut intercepts = mean_scores.map(Into::into);
+        for (column_weights, mean) in weights.iter().zip(&self.problem.column_means) {
+            intercepts = from_fn(|model| intercepts[model] - mean * column_weights[model].into());
         }
         (weights, intercepts)
     }

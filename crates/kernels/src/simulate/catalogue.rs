@@ -1,10 +1,14 @@
-//! The simulated world's conditions and pathways. The numbers are invented, and describe no real population.
+//! The dates, conditions and pathways of the simulated patients. The numbers are invented, and describe no real population.
 
+/// The records begin on 1 January 2015, which is this many days after 1 January 1970.
+pub const FIRST_DAY: i64 = 16_436;
+
+/// A chronic condition.
 pub struct Condition {
     pub prevalence: f64,
-    /// What it adds to the log-odds of heart failure.
+    /// What the condition adds to the log-odds of heart failure.
     pub cardiac_risk: f64,
-    /// The diagnosis first, then what is recorded with it, commonest first.
+    /// The diagnosis, followed by the codes that are recorded with it, commonest first.
     pub codes: &'static [&'static str],
 }
 
@@ -34,6 +38,7 @@ pub const CHRONIC: &[Condition] = &[
     condition(0.09, 0.0, &["dx:asthma", "rx:salbutamol", "rx:fluticasone", "dx:dyspnoea", "dx:rhinitis"]),
 ];
 
+/// Passing complaints that anyone can have. Like the lists below, each is ordered as [`Condition::codes`] is.
 pub const ACUTE: &[&[&str]] = &[
     &["dx:respiratory_infection", "dx:cough", "rx:amoxicillin", "dx:fever"],
     &["dx:urinary_infection", "rx:nitrofurantoin", "dx:fever"],
@@ -48,8 +53,8 @@ pub const HEART_FAILURE: &[&str] =
     &["dx:heart_failure", "rx:furosemide", "rx:carvedilol", "rx:spironolactone", "dx:oedema", "dx:dyspnoea"];
 pub const HOSPITALISATION: &str = "visit:hospitalisation";
 
-/// Pairs of codes. Ahead of the outcome the second mostly follows the first within two weeks. In other patients
-/// it mostly comes first, or follows late.
+/// The pairs of codes that lead up to an outcome. Ahead of the outcome, the second of a pair mostly follows the first
+/// within two weeks. In other patients it mostly comes first, or follows much later.
 pub type Pathway = &'static [(&'static str, &'static str)];
 
 pub const TO_COPD: Pathway = &[("dx:cough", "dx:bronchitis"), ("dx:bronchitis", "rx:salbutamol")];
@@ -65,14 +70,14 @@ pub const TO_HOSPITALISATION: Pathway = &[
     ("dx:dizziness", "dx:fall"),
 ];
 
-/// Codes of no meaning, drawn by Zipf's law.
-pub const TAIL_CODES: usize = 1400;
+/// The number of codes that have no meaning. Visits draw them by Zipf's law, to give the long tail of real records.
+pub const NOISE_CODES: usize = 1400;
 
-pub fn tail_name(rank: usize) -> String {
+pub fn noise_name(rank: usize) -> String {
     format!("{}:other_{:04}", if rank % 3 == 2 { "rx" } else { "dx" }, rank + 1)
 }
 
-/// Every code with a meaning, with repeats.
+/// Iterates over every code that has a meaning. A code can come more than once.
 pub fn named_codes() -> impl Iterator<Item = &'static str> {
     let lists = CHRONIC.iter().map(|condition| condition.codes).chain(ACUTE.iter().copied());
     let pairs = [TO_COPD, TO_HEART_FAILURE, TO_HOSPITALISATION].into_iter().flatten();

@@ -1,15 +1,16 @@
 //! Synthetic clinic notes on people with diabetes: three to five visits, and 27 findings and drugs.
 //!
-//! Each observation is a hidden state that now and then is drawn anew, at its group's rate, and a note mentions it
-//! most of the time. The numbers are invented.
+//! Each observation has a hidden state, present or absent. Now and then the state is drawn again, with the chance for
+//! the patient's group. A note usually mentions an observation that is present. The numbers are invented.
 
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::Exp1;
 
-use super::FIRST_DAY;
+use super::catalogue::FIRST_DAY;
 
-/// Each with its chance in the four groups: controlled on tablets, on insulin, coronary, and hypertensive.
+/// Each observation's name, and its chance in each of the four groups: controlled on tablets, on insulin, coronary, and
+/// hypertensive.
 pub const OBSERVATIONS: [(&str, [f64; 4]); 27] = [
     ("dx:diabetes", [0.95, 0.98, 0.9, 0.9]),
     ("dx:coronary_disease", [0.05, 0.25, 0.95, 0.15]),
@@ -39,29 +40,43 @@ pub const OBSERVATIONS: [(&str, [f64; 4]); 27] = [
     ("rx:niacin", [0.01, 0.02, 0.07, 0.02]),
     ("rx:gabapentin", [0.03, 0.35, 0.08, 0.06]),
 ];
-const SHARES: [f64; 4] = [0.32, 0.2, 0.28, 0.2];
+const GROUP_SHARES: [f64; 4] = [0.32, 0.2, 0.28, 0.2];
+/// Each group's mean number of days between visits.
 const MEAN_GAPS: [f64; 4] = [360.0, 120.0, 180.0, 270.0];
-/// The mean number of days for which a finding, and a drug, stays as it is.
-const LASTS: [f64; 2] = [2500.0, 700.0];
-const MENTIONED: f64 = 0.9;
+/// The mean number of days before a finding's state is drawn again.
+const FINDING_DAYS: f64 = 2500.0;
+/// The same for a drug.
+const DRUG_DAYS: f64 = 700.0;
+/// The chance that a note mentions an observation that is present.
+const MENTION_CHANCE: f64 = 0.9;
 
-/// A patient's group, from 0, and their days and observations. `None` is a visit that showed nothing.
+/// Returns a patient's group, numbered from 0, and their notes. Each note is a day and a position in
+/// [`OBSERVATIONS`]. A visit that showed nothing has a single note with `None`.
 pub fn notes(seed: u64, patient: u64) -> (usize, Vec<(i64, Option<u32>)>) {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     rng.set_stream(patient);
     let draw = rng.random::<f64>();
-    let group = (1..SHARES.len()).filter(|&count| SHARES[..count].iter().sum::<f64>() <= draw).count();
-    let (mut day, mut gap) = (FIRST_DAY + rng.random_range(0..365), f64::INFINITY);
-    let (mut states, mut notes) = ([false; OBSERVATIONS.len()], Vec::new());
+    let group = (1..GROUP_SHARES.len()).filter(|&count| GROUP_SHARES[..count].iter().sum::<f64>() <= draw).count();
+    let mut day = FIRST_DAY + rng.random_range(0..365);
+    // An infinite gap makes the first visit draw every state.
+    let mut gap = f64::INFINITY;
+    let mut states = [false; OBSERVATIONS.len()];
+    let mut notes = Vec::new();
     for _ in 0..rng.random_range(3..=5) {
-        let before = notes.len();
-        for (code, (state, (name, chances))) in (0..).zip(states.iter_mut().zip(OBSERVATIONS)) {
-            if !rng.random_bool((-gap / LASTS[usize::from(name.starts_with("rx"))]).exp()) {
-                *state = rng.random_bool(chances[group]);
+        let notes_before = notes.len();
+        for (code, (is_present, (name, chances))) in (0..).zip(states.iter_mut().zip(OBSERVATIONS)) {
+            let mean_days = if name.starts_with("rx") { DRUG_DAYS } else { FINDING_DAYS };
+            let has_lasted = rng.random_bool((-gap / mean_days).exp());
+            if !has_lasted {
+                *is_present = rng.random_bool(chances[group]);
             }
-            notes.extend((*state && rng.random_bool(MENTIONED)).then_some((day, Some(code))));
+            if *is_present && rng.random_bool(MENTION_CHANCE) {
+                notes.push((day, Some(code)));
+            }
         }
-        notes.extend((notes.len() == before).then_some((day, None)));
+        if notes.len() == notes_before {
+            notes.push((day, None));
+        }
         gap = (MEAN_GAPS[group] * rng.sample::<f64, _>(Exp1)).ceil().max(1.0);
         day += gap as i64;
     }

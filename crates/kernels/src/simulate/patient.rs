@@ -1,4 +1,6 @@
-//! One simulated life: latent conditions, the pathways to three outcomes, and bursts of visits.
+//! Simulates one patient: their chronic conditions, the pathways to three outcomes, and bursts of visits.
+//!
+//! Days here count from [`FIRST_DAY`], and can be negative. The order of the random draws decides what a seed gives.
 
 use std::ops::Range;
 
@@ -6,17 +8,18 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::Exp1;
 
-use super::catalogue::{self, Pathway};
-use super::{FIRST_DAY, Simulator};
+use super::catalogue::{self, FIRST_DAY, Pathway};
+use super::vocabulary::Vocabulary;
 use crate::classifier::probability;
 use crate::graph::Event;
 
+/// The records cover four years.
 const DAYS: i64 = 1461;
 
 pub struct Patient<'a> {
-    world: &'a Simulator,
+    vocabulary: &'a Vocabulary,
     rng: ChaCha8Rng,
-    /// The days on record. What happens outside them is never seen.
+    /// The days on which the patient is enrolled. Events on other days are not recorded.
     enrolled: Range<i64>,
     /// How often the patient seeks care, with a mean of 1.
     frailty: f64,
@@ -26,25 +29,25 @@ pub struct Patient<'a> {
 }
 
 impl<'a> Patient<'a> {
-    pub fn new(world: &'a Simulator, mut rng: ChaCha8Rng) -> Self {
+    pub fn new(vocabulary: &'a Vocabulary, mut rng: ChaCha8Rng) -> Self {
         let start = rng.random_range(0..180);
         let end = if rng.random_bool(0.15) { rng.random_range(365..DAYS) } else { DAYS };
         let frailty = 0.3 + 0.35 * (rng.sample::<f64, _>(Exp1) + rng.sample::<f64, _>(Exp1));
-        Self { world, rng, enrolled: start..end, frailty, conditions: Vec::new(), events: Vec::new() }
+        Self { vocabulary, rng, enrolled: start..end, frailty, conditions: Vec::new(), events: Vec::new() }
     }
 
-    pub fn live(mut self) -> Vec<Event> {
+    pub fn simulate(mut self) -> Vec<Event> {
         let mut cardiac_risk = 0.0;
         for condition in catalogue::CHRONIC {
-            if self.chance(condition.prevalence * self.frailty.sqrt()) {
+            if self.happens(condition.prevalence * self.frailty.sqrt()) {
                 let onset = self.rng.random_range(-2 * DAYS..DAYS / 2);
                 self.conditions.push((condition.codes, onset));
                 cardiac_risk += condition.cardiac_risk;
             }
         }
-        let copd = self.lungs();
-        self.heart(cardiac_risk + if copd { 0.7 } else { 0.0 }, copd);
-        if self.chance(0.08 * self.frailty) {
+        let has_copd = self.simulate_copd();
+        self.simulate_heart_failure(cardiac_risk + if has_copd { 0.7 } else { 0.0 }, has_copd);
+        if self.happens(0.08 * self.frailty) {
             let day = self.rng.random_range(0..DAYS);
             self.record(day, catalogue::HOSPITALISATION);
         }
@@ -59,34 +62,35 @@ impl<'a> Patient<'a> {
         self.events
     }
 
-    /// Says whether the patient develops COPD.
-    fn lungs(&mut self) -> bool {
-        let smokes = self.chance(0.25);
+    /// Simulates smoking and COPD, and returns whether the patient develops COPD.
+    fn simulate_copd(&mut self) -> bool {
+        let smokes = self.happens(0.25);
         if smokes {
             self.conditions.push((catalogue::SMOKING, -DAYS));
         }
-        let copd = self.chance(if smokes { 0.45 } else { 0.04 });
+        let has_copd = self.happens(if smokes { 0.45 } else { 0.04 });
         let onset = self.rng.random_range(0..DAYS * 2 / 3);
-        if copd || self.chance(0.2) {
-            self.pathway(catalogue::TO_COPD, onset - 360..onset, copd);
+        if has_copd || self.happens(0.2) {
+            self.pathway(catalogue::TO_COPD, onset - 360..onset, has_copd);
         }
-        if copd {
+        if has_copd {
             self.diagnose(catalogue::COPD, onset);
         }
-        copd
+        has_copd
     }
 
-    fn heart(&mut self, risk: f64, copd: bool) {
-        let fails = self.chance(probability(risk - 2.8));
+    /// Simulates heart failure, and admission to hospital in the year after it. `risk` adds to the log-odds of failure.
+    fn simulate_heart_failure(&mut self, risk: f64, has_copd: bool) {
+        let has_heart_failure = self.happens(probability(risk - 2.8));
         let onset = self.rng.random_range(540..DAYS + 180);
-        // Many who stay well have the same complaints, so their mere presence says only so much.
-        if self.chance(if fails { 0.85 } else { probability(risk - 1.2) }) {
-            self.pathway(catalogue::TO_HEART_FAILURE, onset - 540..onset, fails);
+        // Many who stay well have the same complaints, so the codes alone, without their order, predict only weakly.
+        if self.happens(if has_heart_failure { 0.85 } else { probability(risk - 1.2) }) {
+            self.pathway(catalogue::TO_HEART_FAILURE, onset - 540..onset, has_heart_failure);
         }
-        if fails {
+        if has_heart_failure {
             self.diagnose(catalogue::HEART_FAILURE, onset);
-            let admitted = self.chance(if copd { 0.3 } else { 0.15 });
-            if self.chance(if admitted { 0.85 } else { 0.6 }) {
+            let admitted = self.happens(if has_copd { 0.3 } else { 0.15 });
+            if self.happens(if admitted { 0.85 } else { 0.6 }) {
                 self.pathway(catalogue::TO_HOSPITALISATION, onset - 360..onset, admitted);
             }
             if admitted {
@@ -97,18 +101,20 @@ impl<'a> Patient<'a> {
         }
     }
 
+    /// Records the first visit for a new condition, which later episodes can then be about.
     fn diagnose(&mut self, codes: &'static [&'static str], day: i64) {
         self.record(day, codes[0]);
         self.visit(day, codes);
         self.conditions.push((codes, day));
     }
 
-    fn pathway(&mut self, pairs: Pathway, days: Range<i64>, worsening: bool) {
+    /// Records a few of the `pairs` within `days`. Unless they lead to the outcome, most are reversed or far apart.
+    fn pathway(&mut self, pairs: Pathway, days: Range<i64>, leads_to_outcome: bool) {
         for _ in 0..self.rng.random_range(2..=6) {
             let (mut first, mut second) = pairs[self.rng.random_range(0..pairs.len())];
             let mut gap = self.rng.random_range(2..=14);
-            if !self.chance(if worsening { 0.85 } else { 0.15 }) {
-                if self.chance(0.6) {
+            if !self.happens(if leads_to_outcome { 0.85 } else { 0.15 }) {
+                if self.happens(0.6) {
                     std::mem::swap(&mut first, &mut second);
                 } else {
                     gap = self.rng.random_range(45..=85);
@@ -120,7 +126,7 @@ impl<'a> Patient<'a> {
         }
     }
 
-    /// A visit and its follow-ups, about one complaint.
+    /// Records a visit and its follow-ups, all about one chronic condition or acute complaint.
     fn episode(&mut self, mut day: i64) {
         let drawn = self.rng.random_range(0..self.conditions.len() + 1);
         let codes = match self.conditions.get(drawn) {
@@ -129,35 +135,37 @@ impl<'a> Patient<'a> {
         };
         self.record(day, codes[0]);
         self.visit(day, codes);
-        while self.chance(0.5) {
+        while self.happens(0.5) {
             day += self.rng.random_range(1..=21);
             self.visit(day, codes);
         }
     }
 
+    /// Records some of `codes`, the earlier ones more often, and some noise codes.
     fn visit(&mut self, day: i64, codes: &[&'static str]) {
         for (rank, code) in codes.iter().enumerate() {
-            if self.chance(0.7 / (1.0 + 0.5 * rank as f64)) {
+            if self.happens(0.7 / (1.0 + 0.5 * rank as f64)) {
                 self.record(day, code);
             }
         }
-        while self.chance(0.65) {
-            let code = self.rng.sample(&self.world.tail) as u32;
-            self.record_number(day, code);
+        while self.happens(0.65) {
+            let code = self.vocabulary.draw_noise_code(&mut self.rng);
+            self.record_code(day, code);
         }
     }
 
     fn record(&mut self, day: i64, name: &'static str) {
-        self.record_number(day, self.world.numbers[name]);
+        self.record_code(day, self.vocabulary.code(name));
     }
 
-    fn record_number(&mut self, day: i64, code: u32) {
+    fn record_code(&mut self, day: i64, code: u32) {
         if self.enrolled.contains(&day) {
             self.events.push(Event { time: FIRST_DAY + day, code });
         }
     }
 
-    fn chance(&mut self, probability: f64) -> bool {
+    /// Returns true with the given probability.
+    fn happens(&mut self, probability: f64) -> bool {
         self.rng.random::<f64>() < probability
     }
 }
