@@ -1,28 +1,20 @@
-//! How a caller stops a kernel and limits its memory.
+//! How a caller cancels a kernel, limits its memory and follows its progress.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cancelled")]
-    Cancelled,
-    #[error("{0}")]
-    OutOfMemory(String),
-    #[error("{0}")]
-    Invalid(String),
-}
+use crate::error::{Error, Result};
 
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
+/// The caller's side of a long computation. Kernels call it from any thread.
 pub trait Control: Sync {
     /// Fails once the caller no longer wants the result.
     fn checkpoint(&self) -> Result<()>;
-    /// Asks leave to hold `bytes` more.
+    /// Reserves `bytes` from the memory pool, or fails if that would exceed its limit.
     fn reserve(&self, bytes: usize) -> Result<()>;
+    /// Returns `bytes` that were reserved earlier to the pool.
     fn release(&self, bytes: usize);
-    /// Says how many steps of a stage, such as "pass" or "fold", are done.
+    /// Reports how many steps of a stage, such as "pass" or "fold", are done.
     fn report(&self, _stage: &'static str, _done: usize, _extent: Extent) {}
 }
 
@@ -34,7 +26,7 @@ pub enum Extent {
     Unknown,
 }
 
-/// Never cancels and never refuses.
+/// A [`Control`] that never cancels, and has no memory limit.
 pub struct Unlimited;
 
 impl Control for Unlimited {
@@ -49,25 +41,27 @@ impl Control for Unlimited {
     fn release(&self, _: usize) {}
 }
 
-/// Makes each task's product in parallel and hands them over in order, a few at a time, so memory stays flat.
-pub fn in_waves<Task: Sync, Product: Send, E: From<Error> + Send>(
+/// Runs `produce` on the tasks in parallel, and passes the outputs to `consume` in the tasks' order.
+///
+/// The tasks run in waves of a few for each thread, so only one wave's outputs are in memory at a time.
+pub fn in_waves<Task: Sync, Output: Send, E: From<Error> + Send>(
     tasks: &[Task],
     control: &dyn Control,
-    make: impl Fn(&Task) -> Result<Product, E> + Sync,
-    mut take: impl FnMut(Vec<Product>) -> Result<(), E>,
+    produce: impl Fn(&Task) -> Result<Output, E> + Sync,
+    mut consume: impl FnMut(Vec<Output>) -> Result<(), E>,
 ) -> Result<(), E> {
     let waves = tasks.chunks(8 * rayon::current_num_threads());
     let extent = Extent::Exactly(waves.len());
     control.report("block", 0, extent);
     for (wave, done) in waves.zip(1..) {
         control.checkpoint()?;
-        take(wave.par_iter().with_max_len(1).map(&make).collect::<Result<_, E>>()?)?;
+        consume(wave.par_iter().with_max_len(1).map(&produce).collect::<Result<_, E>>()?)?;
         control.report("block", done, extent);
     }
     Ok(())
 }
 
-/// Passes everything on, and gives back what was reserved through it when it is dropped.
+/// A [`Control`] that forwards to another. When it is dropped, it releases whatever is still reserved through it.
 pub struct Scope<'a> {
     control: &'a dyn Control,
     reserved: AtomicUsize,

@@ -1,4 +1,7 @@
-//! Samples' histories, for the kernels that learn from events.
+//! The input of the kernels that learn from events: each sample's history, and how its times are measured.
+//!
+//! Times are stored in *ticks*, such as days or microseconds, which depend on the input's type. Models hold durations
+//! in *units*, which do not: a unit is a day, or 1 if the times are plain numbers.
 
 use crate::Rows;
 use crate::graph::{Decay, Event, Graphs, Ties};
@@ -6,22 +9,25 @@ use crate::time::{Axis, whole_if_close};
 
 #[derive(Clone, Debug)]
 pub struct Records {
-    /// In order of time, then code.
+    /// Each sample's events, in order of time and then of code.
     pub events: Rows<Event>,
     /// Each sample's patient. A patient's samples are adjacent.
     pub patients: Vec<u32>,
-    /// Codes are below this.
+    /// The number of codes. Every event's code is below it.
     pub codes: usize,
     pub axis: Axis,
-    /// A unit is a day, or the unit of a numeric time. Models hold durations in units.
-    pub ticks_a_unit: f64,
+    /// The number of ticks in one unit.
+    pub ticks_per_unit: f64,
 }
 
-/// How to build graphs, in units.
+/// The parameters that turn a history into a temporal graph. Durations are in units.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scale {
+    /// The time constant of the decay: a pair of events adds `exp(−gap / r)` to its edge.
     pub r: f64,
+    /// The longest gap at which two events still form a pair.
     pub delta: f64,
+    /// How simultaneous events are paired.
     pub ties: Ties,
 }
 
@@ -34,14 +40,16 @@ impl Records {
         self.patients.chunk_by(|a, b| a == b).count()
     }
 
+    /// Converts a duration from units to ticks.
     pub fn ticks(&self, units: f64) -> f64 {
-        if self.axis == Axis::Real { units } else { whole_if_close(units * self.ticks_a_unit) }
+        if self.axis == Axis::Real { units } else { whole_if_close(units * self.ticks_per_unit) }
     }
 
     pub fn units_between(&self, earlier: i64, later: i64) -> f64 {
-        self.axis.gap(earlier, later) / self.ticks_a_unit
+        self.axis.gap(earlier, later) / self.ticks_per_unit
     }
 
+    /// Returns the samples' temporal graphs at this scale.
     pub fn graphs(&self, Scale { r, delta, ties }: Scale) -> Graphs {
         Graphs::Histories(
             self.events.clone(),
@@ -49,44 +57,48 @@ impl Records {
         )
     }
 
+    /// Copies the given samples.
     pub fn select(&self, samples: &[usize]) -> Self {
         Self {
             events: self.events.select(samples),
-            patients: samples.iter().map(|&at| self.patients[at]).collect(),
+            patients: samples.iter().map(|&sample| self.patients[sample]).collect(),
             ..*self
         }
     }
 
-    /// In another numbering of `codes` codes that keeps their order, without the events that have no number in it.
+    /// Copies the records, and renumbers their codes by `translation`, which must keep their order and stay below
+    /// `codes`. Events whose code it maps to `None` are dropped.
     pub fn translated(&self, translation: &[Option<u32>], codes: usize) -> Self {
         let translate = |event: &Event| Some(Event { code: translation[event.code as usize]?, ..*event });
-        let events = self.events.iter().map(|own| own.iter().filter_map(translate)).collect();
+        let events = self.events.iter().map(|events| events.iter().filter_map(translate)).collect();
         Self { events, patients: self.patients.clone(), codes, ..*self }
     }
 
-    /// For each code, its number of events.
+    /// Returns each code's number of events.
     pub fn code_uses(&self) -> Vec<u64> {
         let mut uses = vec![0; self.codes];
         self.events.items().iter().for_each(|event| uses[event.code as usize] += 1);
         uses
     }
 
-    /// For each code, the number of patients who have it.
+    /// Returns, for each code, the number of patients who have it.
     pub fn code_patients(&self) -> Vec<u64> {
+        // A patient's samples are adjacent, so remembering each code's last patient is enough to count each patient once.
         let mut seen = vec![(0, u32::MAX); self.codes];
         for (events, &patient) in self.events.iter().zip(&self.patients) {
             for event in events {
-                let (count, last) = &mut seen[event.code as usize];
-                *count += u64::from(std::mem::replace(last, patient) != patient);
+                let (count, last_patient) = &mut seen[event.code as usize];
+                *count += u64::from(std::mem::replace(last_patient, patient) != patient);
             }
         }
         seen.into_iter().map(|(count, _)| count).collect()
     }
 
-    /// The share of a new patient's events that a model of the `known` codes can expect to know. A code that one
-    /// patient alone has would have been unknown without them.
+    /// Estimates what share of a new patient's events will have one of the `known` codes. The estimate leaves one
+    /// patient out: a code that only one patient has would have been unknown without them, so it does not count.
     pub fn coverage(&self, known: &[bool]) -> f64 {
-        let (uses, patients) = (self.code_uses(), self.code_patients());
+        let uses = self.code_uses();
+        let patients = self.code_patients();
         let covered: u64 =
             (0..self.codes).filter(|&code| known[code] && patients[code] > 1).map(|code| uses[code]).sum();
         covered as f64 / self.events.items().len().max(1) as f64

@@ -1,11 +1,13 @@
-//! Rows of different lengths in one allocation.
+//! A jagged array: rows of different lengths, stored end to end as in a compressed sparse row (CSR) matrix.
 
 use std::ops::{Index, Range};
 
 use rayon::prelude::*;
 
+/// A list of rows, each a slice of items. Indexing gives a row.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rows<T> {
+    /// Row `i` is `items[bounds[i]..bounds[i + 1]]`.
     bounds: Vec<usize>,
     items: Vec<T>,
 }
@@ -23,12 +25,12 @@ impl<T> Rows<T> {
         Self { bounds, items: Vec::with_capacity(items) }
     }
 
-    /// Rows with no items.
+    /// Makes the given number of rows, all with no items.
     pub fn empty(rows: usize) -> Self {
         Self { bounds: vec![0; rows + 1], items: Vec::new() }
     }
 
-    /// Row `i` is `items[bounds[i]..bounds[i + 1]]`.
+    /// Makes rows in which row `i` is `items[bounds[i]..bounds[i + 1]]`.
     pub fn from_bounds(bounds: Vec<usize>, items: Vec<T>) -> Self {
         assert!(bounds.first() == Some(&0) && bounds.last() == Some(&items.len()));
         Self { bounds, items }
@@ -42,11 +44,12 @@ impl<T> Rows<T> {
         self.len() == 0
     }
 
+    /// Returns the items of all rows, end to end.
     pub fn items(&self) -> &[T] {
         &self.items
     }
 
-    /// The position of a row's first item.
+    /// Returns the position of a row's first item in [`Self::items`].
     pub fn start(&self, row: usize) -> usize {
         self.bounds[row]
     }
@@ -55,7 +58,7 @@ impl<T> Rows<T> {
         (0..self.len()).map(|row| &self[row])
     }
 
-    /// Adds to the row that the next `end_row` closes.
+    /// Adds an item to the row that the next `end_row` closes.
     #[inline]
     pub fn push(&mut self, item: T) {
         self.items.push(item);
@@ -80,28 +83,33 @@ impl<T> Rows<T> {
         self.items.extend_from_slice(&other.items);
     }
 
-    /// `fill` adds a row's items to the end of its argument. There are about `items` in all.
+    /// Builds the rows in parallel. `fill(row, buffer)` must append that row's items to the buffer. `items` is an
+    /// estimate of their total number, which sets the size of the tasks.
     pub fn in_parallel(rows: usize, items: usize, fill: impl Fn(usize, &mut Vec<T>) + Sync) -> Self
     where
         T: Copy + Send,
     {
         const PART_ITEMS: usize = 8192;
-        let step = (PART_ITEMS * rows / items.max(1)).max(1);
-        let part = |&first: &usize| {
-            let mut part = Self::with_capacity(step.min(rows), items.min(2 * PART_ITEMS));
-            for row in first..rows.min(first + step) {
+        let rows_per_part = (PART_ITEMS * rows / items.max(1)).max(1);
+        let build_part = |&first_row: &usize| {
+            let mut part = Self::with_capacity(rows_per_part.min(rows), items.min(2 * PART_ITEMS));
+            for row in first_row..rows.min(first_row + rows_per_part) {
                 fill(row, &mut part.items);
                 part.end_row();
             }
             part
         };
-        let (mut all, firsts) = (Self::with_capacity(rows, items), (0..rows).step_by(step).collect::<Vec<_>>());
-        for wave in firsts.chunks(16 * rayon::current_num_threads()) {
-            wave.par_iter().map(part).collect::<Vec<_>>().iter().for_each(|part| all.append(part));
+        let mut joined = Self::with_capacity(rows, items);
+        let first_rows: Vec<_> = (0..rows).step_by(rows_per_part).collect();
+        // Building a few parts at a time avoids holding every item twice.
+        for wave in first_rows.chunks(16 * rayon::current_num_threads()) {
+            let parts: Vec<_> = wave.par_iter().map(build_part).collect();
+            parts.iter().for_each(|part| joined.append(part));
         }
-        all
+        joined
     }
 
+    /// Copies the given rows, in the given order.
     pub fn select(&self, rows: &[usize]) -> Self
     where
         T: Copy,
@@ -111,15 +119,19 @@ impl<T> Rows<T> {
         chosen
     }
 
-    /// Becomes the rows `sources`, which rise, with the items that `change` keeps. `None` is an empty row.
+    /// Selects rows and filters their items, in place.
+    ///
+    /// New row `i` comes from old row `sources[i]`, or is empty if that is `None`. The sources must increase. Each item
+    /// is replaced by what `change` returns for it, or dropped if that is `None`.
     pub fn keep(&mut self, sources: &[Option<usize>], change: impl Fn(T) -> Option<T>)
     where
         T: Copy,
     {
-        let (old, mut kept) = (std::mem::replace(&mut self.bounds, vec![0]), 0);
+        let old_bounds = std::mem::replace(&mut self.bounds, vec![0]);
+        let mut kept = 0;
         for source in sources {
-            for at in source.map_or(0..0, |row| old[row]..old[row + 1]) {
-                if let Some(item) = change(self.items[at]) {
+            for position in source.map_or(0..0, |row| old_bounds[row]..old_bounds[row + 1]) {
+                if let Some(item) = change(self.items[position]) {
                     self.items[kept] = item;
                     kept += 1;
                 }
@@ -142,32 +154,35 @@ impl<T> Rows<T> {
         chunks
     }
 
+    /// Calls `change` on every row, in parallel.
     pub fn for_each_row(&mut self, change: impl Fn(&mut [T]) + Sync + Send)
     where
         T: Send,
     {
         let mut rest = self.items.as_mut_slice();
-        let lengths = self.bounds.windows(2).map(|row| row[1] - row[0]);
+        let lengths = self.bounds.array_windows().map(|[start, end]| end - start);
         let rows: Vec<_> = lengths.filter_map(|length| rest.split_off_mut(..length)).collect();
         rows.into_par_iter().for_each(change);
     }
 
-    /// Folds each item into the one before it in its row, wherever `absorb` says that it did so.
+    /// Merges runs of adjacent items within each row, in place. `absorb(previous, item)` either merges `item` into
+    /// `previous` and returns true, or returns false to keep both.
     pub fn merge_neighbours(&mut self, mut absorb: impl FnMut(&mut T, T) -> bool)
     where
         T: Copy,
     {
-        let (mut read, mut kept) = (0, 0);
+        let mut old_start = 0;
+        let mut kept = 0;
         for end in &mut self.bounds[1..] {
-            let first = kept;
-            for at in read..*end {
-                let item = self.items[at];
-                if kept == first || !absorb(&mut self.items[kept - 1], item) {
+            let new_start = kept;
+            for position in old_start..*end {
+                let item = self.items[position];
+                if kept == new_start || !absorb(&mut self.items[kept - 1], item) {
                     self.items[kept] = item;
                     kept += 1;
                 }
             }
-            read = std::mem::replace(end, kept);
+            old_start = std::mem::replace(end, kept);
         }
         self.items.truncate(kept);
     }
@@ -184,8 +199,8 @@ impl<T> Index<usize> for Rows<T> {
 
 impl<T, Row: IntoIterator<Item = T>> FromIterator<Row> for Rows<T> {
     fn from_iter<I: IntoIterator<Item = Row>>(rows: I) -> Self {
-        let mut all = Self::default();
-        rows.into_iter().for_each(|row| all.push_row(row));
-        all
+        let mut collected = Self::default();
+        rows.into_iter().for_each(|row| collected.push_row(row));
+        collected
     }
 }

@@ -1,27 +1,37 @@
-//! Small summaries.
+//! Small summaries of slices that several kernels share: moments, and choosing and renumbering the commonest codes.
 
-/// The mean and the standard deviation.
+/// Returns the mean and the population standard deviation.
 pub fn mean_and_spread(values: &[f64]) -> (f64, f64) {
     let count = values.len() as f64;
     let mean = values.iter().sum::<f64>() / count;
     (mean, (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt())
 }
 
-/// Marks the `most` largest of `uses`, leaving out zeros. The earlier of equals wins.
-pub fn most_used(uses: &[u64], most: usize) -> Vec<bool> {
-    let mut order: Vec<_> = (0..uses.len()).filter(|&at| uses[at] > 0).collect();
-    order.sort_by_key(|&at| std::cmp::Reverse(uses[at]));
+/// Marks the `limit` largest counts in `uses`. A zero is never marked, and a tie goes to the earlier position.
+pub fn most_used(uses: &[u64], limit: usize) -> Vec<bool> {
+    let mut order: Vec<_> = (0..uses.len()).filter(|&index| uses[index] > 0).collect();
+    order.sort_by_key(|&index| std::cmp::Reverse(uses[index]));
     let mut kept = vec![false; uses.len()];
-    order.into_iter().take(most).for_each(|at| kept[at] = true);
+    order.into_iter().take(limit).for_each(|index| kept[index] = true);
     kept
 }
 
-/// Each kept item's position among those kept, and their number.
-pub fn ranks_of(kept: &[bool]) -> (Vec<Option<u32>>, usize) {
+/// Renumbers the items that are `kept` from 0, in order. Returns each item's new number, and how many were kept.
+pub fn renumber_kept(kept: &[bool]) -> (Vec<Option<u32>>, usize) {
     let mut count = 0;
-    let mut next = || {
+    let mut next_number = || {
         count += 1;
         count - 1
     };
-    (kept.iter().map(|kept| kept.then(&mut next)).collect(), count as usize)
+    (kept.iter().map(|is_kept| is_kept.then(&mut next_number)).collect(), count as usize)
+}
+
+/// The given quantiles of those `values` that are above zero. There are none if no value is.
+pub fn positive_quantiles(values: impl Iterator<Item = f64>, shares: &[f64]) -> Vec<f64> {
+    let mut positive: Vec<_> = values.filter(|&value| value > 0.0).collect();
+    if positive.is_empty() {
+        return Vec::new();
+    }
+    let count = positive.len() as f64;
+    shares.iter().map(|share| *positive.select_nth_unstable_by((share * count) as usize, f64::total_cmp).1).collect()
 }

@@ -1,0 +1,19 @@
+//! The one pipeline behind `risk_fit`, `cross_validate` and `classifier_fit`:
+//!
+//! ```text
+//! Cohort → featurizers → FeatureMatrix → estimator, given an Outcome → Model
+//! ```
+
+mod explanation;
+mod folds;
+mod model;
+mod presets;
+mod training;
+mod tuning;
+
+pub use explanation::{Explainer, Reason};
+pub use folds::{RiskFit, fit};
+pub use model::{Model, Prediction};
+pub use presets::{PRESET_NAMES, PRESETS, Preset};
+pub use training::{Settings, Trained, train_on_features};
+pub use tuning::{Grid, Tuner};
