@@ -9,8 +9,7 @@ use arrow::datatypes::{DataType, IntervalUnit, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
-use super::declaration::number;
-
+/// A constant argument that has been checked against its parameter's kind.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value {
     Duration(Duration),
@@ -20,9 +19,10 @@ pub enum Value {
     Choice(&'static str),
 }
 
+/// A length of time that is zero or more.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Duration {
-    /// Days, or the unit of a numeric time.
+    /// A number of days, or of the unit of a numeric time.
     Number(f64),
     Interval {
         months: i32,
@@ -34,13 +34,13 @@ pub enum Duration {
 impl Duration {
     pub const NANOSECONDS_A_DAY: f64 = 86_400e9;
 
-    /// `None` if it is no duration, or is negative.
-    pub(super) fn read(given: &ScalarValue) -> Option<Self> {
-        if !matches!(given.data_type(), DataType::Interval(_) | DataType::Duration(_)) {
-            let length = number(given).filter(|&length| length >= 0.0)?;
+    /// Returns `None` if `constant` is not a duration, or is negative.
+    pub(super) fn read(constant: &ScalarValue) -> Option<Self> {
+        if !matches!(constant.data_type(), DataType::Interval(_) | DataType::Duration(_)) {
+            let length = as_number(constant).filter(|&length| length >= 0.0)?;
             return Some(if length.is_finite() { Self::Number(length) } else { Self::Unbounded });
         }
-        let interval = given.cast_to(&DataType::Interval(IntervalUnit::MonthDayNano));
+        let interval = constant.cast_to(&DataType::Interval(IntervalUnit::MonthDayNano));
         let Ok(ScalarValue::IntervalMonthDayNano(Some(parts))) = interval else { return None };
         let nanoseconds = f64::from(parts.days) * Self::NANOSECONDS_A_DAY + parts.nanoseconds as f64;
         (parts.months >= 0 && nanoseconds >= 0.0).then_some(Self::Interval { months: parts.months, nanoseconds })
@@ -49,6 +49,15 @@ impl Duration {
     pub(super) fn is_zero(self) -> bool {
         self == Self::Number(0.0) || self == Self::Interval { months: 0, nanoseconds: 0.0 }
     }
+}
+
+/// Reads a constant of any numeric type, or text that spells a number.
+pub(super) fn as_number(constant: &ScalarValue) -> Option<f64> {
+    // `--set` passes a number such as 0.10 as text, since it could be a code.
+    if !constant.data_type().is_numeric() && !constant.data_type().is_string() {
+        return None;
+    }
+    f64::try_from(constant.cast_to(&DataType::Float64).ok()?).ok()
 }
 
 impl fmt::Display for Value {
@@ -66,16 +75,18 @@ impl fmt::Display for Value {
     }
 }
 
+/// The arguments of one call, which a function reads by the names of its parameters.
 #[derive(Clone, Debug, Default)]
 pub struct Arguments {
-    /// A list is several entries of one name.
+    /// The checked constants, with defaults filled in. A list is several entries of one name.
     pub(super) values: Vec<(&'static str, Value)>,
+    /// The texts and times, whose meaning depends on the column that they will be compared with.
     pub(super) literals: Vec<(&'static str, ScalarValue)>,
-    /// As they were written, so that another process can bind them again.
-    pub(super) given: Vec<(&'static str, ScalarValue)>,
-    /// Those whose value depends on when the query is run, such as `current_date`.
-    pub(super) moving: Vec<(&'static str, Expr)>,
-    /// In the order of the node's inputs.
+    /// The constants as they were written, so that another process can bind them again.
+    pub(super) as_written: Vec<(&'static str, ScalarValue)>,
+    /// The constants whose value depends on when the query is run, such as `current_date`.
+    pub(super) time_dependent: Vec<(&'static str, Expr)>,
+    /// The schema of each relation argument, in the order of the node's inputs.
     pub(super) relations: Vec<(&'static str, SchemaRef)>,
 }
 
@@ -90,6 +101,7 @@ impl FromValue for Value {
     }
 }
 
+/// Defines the getter for one variant of [`Value`]. It is for an argument that is required or has a default.
 macro_rules! getter {
     ($getter:ident, $variant:ident, $type:ty) => {
         impl FromValue for $type {
@@ -113,40 +125,38 @@ getter!(flag, Flag, bool);
 getter!(choice, Choice, &'static str);
 
 impl Arguments {
-    /// The distinct items of a list, or the one value, or nothing.
+    /// Returns the distinct items of a list. A single value is a list of one, and an absent argument is an empty list.
     pub fn all<T: FromValue>(&self, name: &str) -> Vec<T> {
         let read =
             |&(_, value): &(_, Value)| T::from_value(value).unwrap_or_else(|| unreachable!("`{name}` is {value:?}"));
-        self.values.iter().filter(|(own, _)| *own == name).map(read).collect()
+        self.values.iter().filter(|(parameter, _)| *parameter == name).map(read).collect()
     }
 
     pub fn optional<T: FromValue>(&self, name: &str) -> Option<T> {
         self.all(name).pop()
     }
 
+    /// Whether `name` has a [`Value`], even by default, or is a relation that the call gives.
     pub fn has(&self, name: &str) -> bool {
-        self.values.iter().any(|(own, _)| *own == name) || self.optional_schema(name).is_some()
+        self.values.iter().any(|(parameter, _)| *parameter == name) || self.optional_schema(name).is_some()
     }
 
     /// Whether the call has a constant for `name`, and does not leave it to its default.
     pub fn is_given(&self, name: &str) -> bool {
-        self.given.iter().any(|(given, value)| *given == name && !value.is_null())
+        self.as_written.iter().any(|(parameter, value)| *parameter == name && !value.is_null())
     }
 
+    /// The items of a text or time argument.
     pub fn literals(&self, name: &str) -> impl Iterator<Item = &ScalarValue> {
-        self.literals.iter().filter(move |(own, _)| *own == name).map(|(_, literal)| literal)
+        self.literals.iter().filter(move |(parameter, _)| *parameter == name).map(|(_, literal)| literal)
     }
 
     pub fn texts(&self, name: &str) -> Vec<String> {
         self.literals(name).map(ScalarValue::to_string).collect()
     }
 
-    pub fn seed(&self) -> u64 {
-        self.count("seed") as u64
-    }
-
     pub fn optional_schema(&self, relation: &str) -> Option<&SchemaRef> {
-        self.relations.iter().find(|(own, _)| *own == relation).map(|(_, schema)| schema)
+        self.relations.iter().find(|(parameter, _)| *parameter == relation).map(|(_, schema)| schema)
     }
 
     pub fn schema(&self, relation: &str) -> &SchemaRef {

@@ -9,19 +9,25 @@ use datafusion::sql::sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, TableFactor, TableFunctionArgs,
 };
 
+use super::arguments::Arguments;
 use super::call::Call;
-use super::lookup;
-use super::moving_constants::{evaluate, is_moving};
-use super::{Arguments, Function, Kind, Parameter, Result, fail, nearest};
+use super::declaration::{Function, Kind, Parameter};
+use super::failure::{Result, fail};
+use super::lookup::{self, Opener};
+use super::time_dependent::{evaluate, is_time_dependent};
+use super::wording::nearest;
 use crate::dialect::table;
 
+/// Checks a call's arguments, plans those that are relations, and returns the call's logical node.
 pub fn bind(
     function: &'static Function,
-    given: Vec<FunctionArg>,
+    arguments: Vec<FunctionArg>,
+    default_opener: Opener,
     context: &mut dyn RelationPlannerContext,
 ) -> Result<Call> {
-    let (mut constants, mut relations) = (Arguments::default(), Vec::new());
-    for (parameter, argument) in function.parameters.iter().zip(arrange(function, given)?) {
+    let mut constants = Arguments::default();
+    let mut relations = Vec::new();
+    for (parameter, argument) in function.parameters.iter().zip(in_parameter_order(function, arguments)?) {
         let is_null = matches!(&argument, Some(ast::Expr::Value(value)) if value.value == ast::Value::Null);
         match (argument, parameter.kind.shape()) {
             (None, _) if parameter.required => {
@@ -31,25 +37,29 @@ pub fn bind(
             (Some(_), Some(_)) if is_null && !parameter.required => {}
             (Some(argument), Some(shape)) => relations.push((parameter, shape, argument)),
             (Some(argument), None) => {
-                let (expr, value) = constant(parameter, argument, context)?;
+                let (expr, value) = plan_constant(parameter, argument, context)?;
                 parameter.bind(Some(&value), &mut constants)?;
-                constants.moving.extend(is_moving(&expr).then_some((parameter.name, expr)));
+                if is_time_dependent(&expr) {
+                    constants.time_dependent.push((parameter.name, expr));
+                }
             }
         }
     }
-    let inputs = relations.into_iter().map(|(parameter, shape, argument)| {
-        Ok((parameter.name, shape.select(parameter.name, relation(parameter, argument, &constants, context)?)?))
-    });
-    let inputs = inputs.collect::<Result<_>>()?;
+    // The relations come last, since the constants may say how a path is to be read.
+    let mut inputs = Vec::new();
+    for (parameter, shape, argument) in relations {
+        let plan = plan_relation(parameter, argument, &constants, default_opener, context)?;
+        inputs.push((parameter.name, shape.select(parameter.name, plan)?));
+    }
     Call::new(function, constants, inputs, None)
 }
 
-/// The argument for each parameter, if one is given.
-fn arrange(function: &Function, given: Vec<FunctionArg>) -> Result<Vec<Option<ast::Expr>>> {
+/// Sorts positional and named arguments into one slot for each parameter. A slot is `None` if it has no argument.
+fn in_parameter_order(function: &Function, arguments: Vec<FunctionArg>) -> Result<Vec<Option<ast::Expr>>> {
     let parameters = function.parameters;
     let mut slots = vec![None; parameters.len()];
     let mut after_named = false;
-    for (position, argument) in given.into_iter().enumerate() {
+    for (position, argument) in arguments.into_iter().enumerate() {
         let (slot, argument) = match argument {
             FunctionArg::Named { name, arg, .. }
             | FunctionArg::ExprNamed { name: ast::Expr::Identifier(name), arg, .. } => {
@@ -58,7 +68,9 @@ fn arrange(function: &Function, given: Vec<FunctionArg>) -> Result<Vec<Option<as
             }
             FunctionArg::ExprNamed { name, .. } => fail!("{name} is not an argument's name; use {}", usage(function)),
             FunctionArg::Unnamed(arg) if after_named => fail!("{arg} follows a named argument, so it needs a name too"),
-            FunctionArg::Unnamed(arg) if parameters.get(position).is_some_and(|own| own.positional) => (position, arg),
+            FunctionArg::Unnamed(arg) if parameters.get(position).is_some_and(|parameter| parameter.positional) => {
+                (position, arg)
+            }
             FunctionArg::Unnamed(arg) => {
                 fail!("too many arguments without a name, from {arg} on; use {}", usage(function))
             }
@@ -76,7 +88,7 @@ fn arrange(function: &Function, given: Vec<FunctionArg>) -> Result<Vec<Option<as
 
 fn slot_named(function: &Function, name: &str) -> Result<usize> {
     let names = || function.parameters.iter().map(|parameter| parameter.name);
-    if let Some(slot) = names().position(|own| own == name) {
+    if let Some(slot) = names().position(|declared| declared == name) {
         return Ok(slot);
     }
     match nearest(name, names()) {
@@ -85,6 +97,7 @@ fn slot_named(function: &Function, name: &str) -> Result<usize> {
     }
 }
 
+/// The function's signature, for an error message.
 fn usage(function: &Function) -> String {
     let parameters = function.parameters.iter().map(|parameter| match parameter.default {
         Some(default) => format!("{} => {default}", parameter.name),
@@ -94,8 +107,8 @@ fn usage(function: &Function) -> String {
     format!("{}({})", function.name, parameters.collect::<Vec<_>>().join(", "))
 }
 
-/// As it is written, and its value now.
-fn constant(
+/// Returns a constant argument's expression and its present value.
+fn plan_constant(
     parameter: &Parameter,
     argument: ast::Expr,
     context: &mut dyn RelationPlannerContext,
@@ -108,17 +121,19 @@ fn constant(
     }
 }
 
-fn relation(
+/// Plans a relation argument, which is a table's name, a subquery, a call of a table function or a path.
+fn plan_relation(
     parameter: &Parameter,
     argument: ast::Expr,
     constants: &Arguments,
+    default_opener: Opener,
     context: &mut dyn RelationPlannerContext,
 ) -> Result<LogicalPlan> {
     let takes_tables = matches!(parameter.kind, Kind::Relation(_));
     let factor = match argument {
-        ast::Expr::Nested(inner) => return relation(parameter, *inner, constants, context),
-        ast::Expr::Identifier(name) if takes_tables => return named(vec![name].into(), context),
-        ast::Expr::CompoundIdentifier(parts) if takes_tables => return named(parts.into(), context),
+        ast::Expr::Nested(inner) => return plan_relation(parameter, *inner, constants, default_opener, context),
+        ast::Expr::Identifier(name) if takes_tables => return plan_named_table(vec![name].into(), context),
+        ast::Expr::CompoundIdentifier(parts) if takes_tables => return plan_named_table(parts.into(), context),
         ast::Expr::Subquery(subquery) if takes_tables => {
             TableFactor::Derived { lateral: false, subquery, alias: None, sample: None }
         }
@@ -126,12 +141,12 @@ fn relation(
             table(name, Some(TableFunctionArgs { args: list.args, settings: None }))
         }
         other => {
-            let (_, value) = constant(parameter, other, context)?;
+            let (_, value) = plan_constant(parameter, other, context)?;
             let Some(path) = value.try_as_str().flatten() else {
                 fail!("`{}` must be {}, not {value}", parameter.name, parameter.kind)
             };
-            let open = if let Kind::Path(_, open) = parameter.kind { open } else { lookup::ANY_FILES };
-            return lookup::files(open, path, constants, context);
+            let open = if let Kind::Path(_, open) = parameter.kind { open } else { default_opener };
+            return lookup::scan_files(open, path, constants, context);
         }
     };
     Ok(context.plan(factor)?)
@@ -139,7 +154,7 @@ fn relation(
 
 /// DataFusion finds tables before it plans, and does not look among a function's arguments. So a name that is not a
 /// CTE, or a table used elsewhere in the query, is looked up now.
-fn named(name: ObjectName, context: &mut dyn RelationPlannerContext) -> Result<LogicalPlan> {
+fn plan_named_table(name: ObjectName, context: &mut dyn RelationPlannerContext) -> Result<LogicalPlan> {
     let reference = context.object_name_to_table_reference(name.clone())?;
-    context.plan(table(name, None)).or_else(|_| lookup::table(reference, context))
+    context.plan(table(name, None)).or_else(|_| lookup::scan_table(reference, context))
 }

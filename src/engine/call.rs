@@ -10,8 +10,12 @@ use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
 
-use super::{Arguments, Function, Result, Shape};
+use super::arguments::Arguments;
+use super::declaration::Function;
+use super::failure::Result;
+use super::shape::Shape;
 
+/// A call whose arguments have been checked.
 #[derive(Clone, Debug)]
 pub struct Call {
     pub function: &'static Function,
@@ -19,15 +23,16 @@ pub struct Call {
     pub inputs: Vec<LogicalPlan>,
     pub schema: DFSchemaRef,
     /// The output columns that the query uses, once that is known.
-    pub(super) wanted: Option<Vec<String>>,
+    pub(super) used_columns: Option<Vec<String>>,
 }
 
 impl Call {
+    /// Checks the types of the inputs' columns, and asks the function for its output columns.
     pub fn new(
         function: &'static Function,
         constants: Arguments,
         inputs: Vec<(&'static str, LogicalPlan)>,
-        wanted: Option<Vec<String>>,
+        used_columns: Option<Vec<String>>,
     ) -> Result<Self> {
         let relations = inputs.iter().map(|(name, input)| (*name, Arc::clone(input.schema().inner()))).collect();
         let arguments = Arguments { relations, ..constants };
@@ -35,11 +40,18 @@ impl Call {
             shape_of(function, name).check(name, schema)?;
         }
         let mut fields = (function.plan)(&arguments)?;
-        fields.retain(|field| wanted.as_ref().is_none_or(|wanted| wanted.contains(field.name())));
+        fields.retain(|field| used_columns.as_ref().is_none_or(|used_columns| used_columns.contains(field.name())));
         let schema = Arc::new(DFSchema::try_from(Schema::new(fields))?);
-        Ok(Self { function, arguments, inputs: inputs.into_iter().map(|(_, input)| input).collect(), schema, wanted })
+        Ok(Self {
+            function,
+            arguments,
+            inputs: inputs.into_iter().map(|(_, input)| input).collect(),
+            schema,
+            used_columns,
+        })
     }
 
+    /// Returns the call at the root of `plan`, if there is one.
     pub fn of(plan: &LogicalPlan) -> Option<&Self> {
         let LogicalPlan::Extension(extension) = plan else { return None };
         extension.node.as_any().downcast_ref()
@@ -49,19 +61,26 @@ impl Call {
         LogicalPlan::Extension(Extension { node: Arc::new(self) })
     }
 
+    /// The declared shape of each input.
     pub fn shapes(&self) -> impl Iterator<Item = &'static Shape> {
         self.arguments.relations.iter().map(|(name, _)| shape_of(self.function, name))
     }
 
-    /// Plans again, since type coercion can change an input's types, and so ours.
-    pub fn rebuilt(&self, inputs: Vec<LogicalPlan>, wanted: Option<Vec<String>>) -> Result<Self, DataFusionError> {
+    /// Returns this call with new inputs. It is planned again, since type coercion can change an input's types, and so
+    /// the output's. If `used_columns` is `None`, the output keeps the columns that it has.
+    pub fn rebuilt(
+        &self,
+        inputs: Vec<LogicalPlan>,
+        used_columns: Option<Vec<String>>,
+    ) -> Result<Self, DataFusionError> {
         let inputs = self.arguments.relations.iter().map(|(name, _)| *name).zip(inputs).collect();
-        Self::new(self.function, self.arguments.clone(), inputs, wanted.or_else(|| self.wanted.clone()))
+        Self::new(self.function, self.arguments.clone(), inputs, used_columns.or_else(|| self.used_columns.clone()))
             .map_err(|failure| failure.in_planning(self.function.name))
     }
 
+    /// What two nodes are compared and hashed by.
     fn identity(&self) -> (&str, String, &Option<Vec<String>>, &[LogicalPlan]) {
-        (self.function.name, self.arguments.to_string(), &self.wanted, &self.inputs)
+        (self.function.name, self.arguments.to_string(), &self.used_columns, &self.inputs)
     }
 }
 

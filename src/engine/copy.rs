@@ -7,95 +7,107 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use datafusion::catalog::Session;
 use datafusion::common::plan_datafusion_err;
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::dml::CopyTo;
 use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, LogicalPlanBuilder, cast, lit, when};
-use url::Url;
 
-use super::{Failure, Input, Job, Result};
-use crate::storage::{self, Location, Run, STAGED_NULL, Scratch};
+use super::failure::{Failure, Result, io_cause};
+use super::input::Input;
+use super::job::Job;
+use super::staging_store::{FirstWriteError, staging_url};
+use crate::storage::{self, Location, RunId, STAGED_NULL, Scratch};
+
+/// The positions among the job's inputs of the plans from [`StagedCopy::writers`].
+const ROWS_WRITER: usize = 0;
+const EMPTY_FILE_WRITER: usize = 1;
 
 #[derive(Clone, Debug)]
-pub struct Staging {
-    /// As the user wrote it.
-    pub name: String,
+pub struct StagedCopy {
+    /// The target as the user wrote it.
+    pub target_name: String,
     target: Location,
-    run: Run,
-    /// Of the scratch folder.
-    parent: PathBuf,
+    run: RunId,
+    /// The folder in which the scratch folder is made.
+    scratch_parent: PathBuf,
+    /// The file or folder that DataFusion writes, within the scratch folder.
     staged: PathBuf,
-    as_folder: bool,
+    writes_folder: bool,
 }
 
-impl Staging {
-    /// With the plans that write to the scratch folder. `None` for a device, which cannot be renamed over.
+impl StagedCopy {
+    /// Returns the staged form of `copy`, with the plans that write to its scratch folder. Returns `None` if the target
+    /// is a device, which cannot be replaced by a rename.
     pub fn plan(copy: &CopyTo, session: &dyn Session) -> Result<Option<(Self, Vec<LogicalPlan>)>, DataFusionError> {
-        let name = copy.output_url.clone();
-        let (target, parent, is_folder) = match Location::of(session.runtime_env(), &name)? {
+        let target_name = copy.output_url.clone();
+        let (target, scratch_parent, is_existing_folder) = match Location::of(session.runtime_env(), &target_name)? {
             Location::Local(path) => {
                 let path = fs::canonicalize(&path).or_else(|_| std::path::absolute(&path))?;
                 let is_device = path.exists() && !path.is_file() && !path.is_dir();
                 let Some(parent) = path.parent().filter(|_| !is_device) else { return Ok(None) };
                 (Location::Local(path.components().collect()), parent.to_owned(), path.is_dir())
             }
-            remote => (remote, std::env::temp_dir(), false),
+            remote @ Location::Remote(_) => (remote, std::env::temp_dir(), false),
         };
-        let has_suffix = Path::new(&name).extension().is_some();
-        let as_folder = is_folder || name.ends_with('/') || !has_suffix || !copy.partition_by.is_empty();
-        let run = Run::random();
-        let staged = Scratch::path_for(&parent, run).join(if as_folder { "new" } else { "new/output.part" });
-        let staging = Self { name, target, run, parent, staged, as_folder };
-        if let (Location::Local(folder), true) = (&staging.target, as_folder) {
-            storage::require_replaceable(folder).map_err(|error| staging.cannot_write(error.into()))?;
+        let names_folder = target_name.ends_with('/') || Path::new(&target_name).extension().is_none();
+        let writes_folder = is_existing_folder || names_folder || !copy.partition_by.is_empty();
+        let run = RunId::random();
+        let staged =
+            Scratch::path_for(&scratch_parent, run).join(if writes_folder { "new" } else { "new/output.part" });
+        let staged_copy = Self { target_name, target, run, scratch_parent, staged, writes_folder };
+        if writes_folder && let Location::Local(folder) = &staged_copy.target {
+            storage::require_replaceable(folder).map_err(|error| staged_copy.cannot_write(error.into()))?;
         }
-        let plans = staging.writers(copy)?;
-        Ok(Some((staging, plans)))
+        let writers = staged_copy.writers(copy)?;
+        Ok(Some((staged_copy, writers)))
     }
 
-    /// The second is for a folder with no rows, where DataFusion writes nothing and the columns would be lost.
+    /// The first plan writes the rows. A folder has a second, which writes a file with no rows: DataFusion writes no
+    /// file for an empty result, and the columns would be lost.
     fn writers(&self, copy: &CopyTo) -> Result<Vec<LogicalPlan>, DataFusionError> {
-        let url = Url::from_file_path(&self.staged).map_err(|()| plan_datafusion_err!("cannot write {}", self.name))?;
-        let (mut copy, format) = (copy.clone(), copy.file_type.get_ext());
-        let (plain_name, codec) = storage::compression_of(&self.name);
+        let url = staging_url(&self.staged).ok_or_else(|| plan_datafusion_err!("cannot write {}", self.target_name))?;
+        let mut copy = copy.clone();
+        let format = copy.file_type.get_ext();
+        let (uncompressed_name, codec) = storage::compression_of(&self.target_name);
         // DataFusion would write commas and plain text, whatever the name promises.
         if codec.is_compressed() && format != "parquet" {
             copy.options.entry("format.compression".into()).or_insert(codec.to_string());
         }
-        if plain_name.ends_with(".tsv") && format == "csv" {
+        if uncompressed_name.ends_with(".tsv") && format == "csv" {
             copy.options.entry("format.delimiter".into()).or_insert("\t".into());
         }
-        if !self.as_folder {
-            return Ok(vec![LogicalPlan::Copy(CopyTo { output_url: url.into(), ..copy })]);
+        if !self.writes_folder {
+            return Ok(vec![LogicalPlan::Copy(CopyTo { output_url: url, ..copy })]);
         }
-        let input = Arc::new(with_folder_names(&copy.input, &copy.partition_by)?);
         let no_rows = EmptyRelation { produce_one_row: false, schema: Arc::clone(copy.input.schema()) };
-        let mut empty = CopyTo { input: Arc::new(LogicalPlan::EmptyRelation(no_rows)), ..copy.clone() };
-        (empty.output_url, empty.partition_by) = (format!("{url}/empty.{format}"), Vec::new());
-        empty.options.remove("format.compression");
-        Ok([CopyTo { output_url: format!("{url}/"), input, ..copy }, empty].map(LogicalPlan::Copy).into())
+        let mut empty_file_writer = CopyTo {
+            input: Arc::new(LogicalPlan::EmptyRelation(no_rows)),
+            output_url: format!("{url}/empty.{format}"),
+            partition_by: Vec::new(),
+            ..copy.clone()
+        };
+        empty_file_writer.options.remove("format.compression");
+        let input = Arc::new(with_folder_names(&copy.input, &copy.partition_by)?);
+        let rows_writer = CopyTo { output_url: format!("{url}/"), input, ..copy };
+        Ok(vec![LogicalPlan::Copy(rows_writer), LogicalPlan::Copy(empty_file_writer)])
     }
 
+    /// Writes the output to the scratch folder, puts it in place, and sends the count of rows as the job's result.
     pub fn publish(&self, job: &Job) -> Result<()> {
         let cannot_write = |error: io::Error| self.cannot_write(error.into());
-        if let (Location::Remote(remote), true) = (&self.target, self.as_folder) {
+        if self.writes_folder
+            && let Location::Remote(remote) = &self.target
+        {
             job.wait(async { Ok(remote.require_replaceable().await.map_err(|error| self.cannot_write(error))?) })?;
         }
-        let scratch = Scratch::create(&self.parent, self.run).map_err(cannot_write)?;
-        let write = |at: usize| match (Input { name: "query", job, plan: &job.inputs[at] }).collect() {
-            // DataFusion's text writers keep no more of the cause than this.
-            Err(Failure::Upstream(error)) if error.find_root().message().contains("written to ObjectStore") => {
-                Err(cannot_write(io::Error::new(io::ErrorKind::StorageFull, "a write failed, as on a full disk"))
-                    .into())
-            }
-            outcome => outcome,
-        };
-        let count = write(0)?;
-        if self.as_folder {
+        let scratch = Scratch::create(&self.scratch_parent, self.run).map_err(cannot_write)?;
+        let row_count = self.run_writer(job, ROWS_WRITER)?;
+        if self.writes_folder {
             if fs::read_dir(&self.staged).map_err(cannot_write)?.next().is_none() {
-                write(1)?;
+                self.run_writer(job, EMPTY_FILE_WRITER)?;
             }
             storage::mark_as_written_by(&self.staged, self.run).map_err(cannot_write)?;
         }
@@ -104,30 +116,48 @@ impl Staging {
                 storage::move_into_place(&scratch, &self.staged, target).map_err(cannot_write)?
             }
             Location::Remote(remote) => job.wait(async {
-                let put = match self.as_folder {
+                let uploaded = match self.writes_folder {
                     true => remote.put_folder(&self.staged, self.run).await,
                     false => remote.put_file(&self.staged).await,
                 };
-                Ok(put.map_err(|error| self.cannot_write(error))?)
+                Ok(uploaded.map_err(|error| self.cannot_write(error))?)
             })?,
         }
         drop(scratch);
-        job.send([count])
+        job.send([row_count])
     }
 
+    /// Runs one of the writers and returns its count of rows. If a write fails, the error is the file system's, in
+    /// place of what DataFusion makes of it.
+    fn run_writer(&self, job: &Job, writer: usize) -> Result<RecordBatch> {
+        let write_error = FirstWriteError::default();
+        let context = write_error.watch(&job.context)?;
+        match (Input { name: "query", job, plan: &job.inputs[writer], context: &context }).collect() {
+            Err(Failure::Upstream(_)) if let Some(cause) = write_error.get() => {
+                Err(self.cannot_write(cause.into()).into())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Adds the target's name to `error`, and keeps the kind of any I/O error that caused it.
     fn cannot_write(&self, error: DataFusionError) -> DataFusionError {
-        let kind = if let DataFusionError::IoError(own) = &error { own.kind() } else { io::ErrorKind::Other };
-        io::Error::new(kind, format!("cannot write {}: {}", self.name, error.message())).into()
+        let kind = io_cause(&error).map_or(io::ErrorKind::Other, io::Error::kind);
+        io::Error::new(kind, format!("cannot write {}: {}", self.target_name, error.message())).into()
     }
 }
-/// DataFusion would file a null under `0` or an empty name, among real values.
+
+/// Replaces each partition column with the text that names its folders. DataFusion would file a null under `0` or an
+/// empty name, among real values.
 fn with_folder_names(input: &LogicalPlan, partition_by: &[String]) -> Result<LogicalPlan, DataFusionError> {
-    let columns = input.schema().columns().into_iter().map(|column| {
-        let (name, value) = (column.name.clone(), Expr::Column(column));
-        if !partition_by.contains(&name) {
-            return Ok(value);
+    let mut columns = Vec::new();
+    for column in input.schema().columns() {
+        let name = column.name.clone();
+        let mut value = Expr::Column(column);
+        if partition_by.contains(&name) {
+            value = when(value.clone().is_null(), lit(STAGED_NULL)).otherwise(cast(value, DataType::Utf8))?.alias(name);
         }
-        Ok(when(value.clone().is_null(), lit(STAGED_NULL)).otherwise(cast(value, DataType::Utf8))?.alias(name))
-    });
-    LogicalPlanBuilder::new(input.clone()).project(columns.collect::<Result<Vec<_>, DataFusionError>>()?)?.build()
+        columns.push(value);
+    }
+    LogicalPlanBuilder::new(input.clone()).project(columns)?.build()
 }

@@ -9,6 +9,7 @@ use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, Projection, Vol
 
 use crate::spreadsheet::{escaped, escaped_column, holds_text};
 
+/// Escapes the headers and text values that a spreadsheet would take for formulas. Other formats are left as they are.
 pub fn with_formulas_escaped(copy: &CopyTo) -> Result<CopyTo> {
     if copy.file_type.get_ext() != "csv" {
         return Ok(copy.clone());
@@ -27,7 +28,9 @@ pub fn with_formulas_escaped(copy: &CopyTo) -> Result<CopyTo> {
 }
 
 fn escape(column: Expr, data_type: &DataType) -> Expr {
-    let run = |arguments: &[ColumnarValue]| Ok(ColumnarValue::Array(escaped_column(&arguments[0].to_array(1)?)?));
+    let implementation =
+        |arguments: &[ColumnarValue]| Ok(ColumnarValue::Array(escaped_column(&arguments[0].to_array(1)?)?));
     let types = vec![data_type.clone()];
-    create_udf("__escape_formulas", types, DataType::Utf8View, Volatility::Immutable, Arc::new(run)).call(vec![column])
+    create_udf("__escape_formulas", types, DataType::Utf8View, Volatility::Immutable, Arc::new(implementation))
+        .call(vec![column])
 }

@@ -6,28 +6,39 @@ use arrow::array::Array;
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::ScalarValue;
 
-use super::notices::alternatives;
-use super::{Arguments, Column, Duration, Job, Opener, Result, Shape, Value, fail};
+use super::arguments::{Arguments, Duration, Value, as_number};
+use super::failure::{Result, fail};
+use super::job::Job;
+use super::lookup::Opener;
+use super::shape::{Column, Shape};
+use super::wording::alternatives;
 
+/// The column that identifies a patient, in the inputs and the output of a function that works patient by patient.
+pub const PATIENT_ID: &str = "patient_id";
+
+/// The declaration of a table function.
 pub struct Function {
     pub name: &'static str,
     pub parameters: &'static [Parameter],
     pub basis: Basis,
     /// Checks what the parameters cannot check one by one, and gives the output columns. Reads no data.
     pub plan: fn(&Arguments) -> Result<Vec<Field>>,
+    /// Reads the job's inputs and sends its rows.
     pub run: fn(&Job) -> Result<()>,
 }
 
 /// What a patient's output depends on, which decides the filters on `patient_id` that may be applied to the input.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Basis {
-    /// Their own rows of the first input, so any filter may.
+    /// The output depends only on that patient's rows of the first input, so any filter may be applied.
     Patient,
-    /// The same, but the input as a whole is checked against a model. So only a filter that names its patients may:
-    /// then it is their records that must suit the model.
+    /// As `Patient`, but the input as a whole is checked against a model. Only a filter that names its patients may be
+    /// applied, since it is then their records that must suit the model.
     PatientAndModel,
-    /// The same, but the input must also resemble the model's population. No filter may, though a random share would do.
+    /// As `PatientAndModel`, but the input must also resemble the model's population. No filter may be applied, though
+    /// the function can run on a random share of the patients.
     PatientAndPopulation,
+    /// The output depends on all the patients, as a fit does. No filter may be applied.
     Everyone,
 }
 
@@ -50,6 +61,7 @@ pub struct Parameter {
     pub kind: Kind,
     pub required: bool,
     pub default: Option<Value>,
+    /// Whether the argument may be given without its name.
     pub positional: bool,
     /// Whether a list of values may stand for one.
     pub list: bool,
@@ -57,10 +69,12 @@ pub struct Parameter {
     pub lists_patients: bool,
 }
 
+/// What an argument must be.
 #[derive(Clone, Copy)]
 pub enum Kind {
+    /// A table, a subquery, a call of a table function or a path, with these columns.
     Relation(&'static Shape),
-    /// A relation that is given as a path, and opened in a way of the function's own.
+    /// A relation that must be given as a path, which the function opens with its own reader.
     Path(&'static Shape, Opener),
     /// A duration of zero or more.
     Span,
@@ -68,11 +82,14 @@ pub enum Kind {
     Scale,
     /// A duration of zero or more, or NULL for no bound.
     Reach,
+    /// A whole number between these bounds, inclusive.
     Integer(i64, i64),
+    /// A number between these bounds, inclusive.
     Number(f64, f64),
     /// A share of the patients, read as a number under 1, or a count of them.
     Support,
     Flag,
+    /// One of these words, in any letter case.
     Choice(&'static [&'static str]),
     /// A code, or a column's name.
     Text,
@@ -81,8 +98,7 @@ pub enum Kind {
 }
 
 impl Parameter {
-    const LONGEST_LIST: usize = 10_000;
-    pub const SEED: Self = Self::with_default("seed", Kind::Integer(0, i64::MAX), Value::Integer(0));
+    const MAX_LIST_LENGTH: usize = 10_000;
 
     pub const fn required(name: &'static str, kind: Kind) -> Self {
         Self { name, kind, required: true, default: None, positional: true, list: false, lists_patients: false }
@@ -100,17 +116,24 @@ impl Parameter {
         Self { positional: false, ..self }
     }
 
-    /// The parts, one after another. They must have `N` parameters in all.
+    /// Concatenates lists of parameters at compile time. They must have `N` parameters in all.
     pub const fn join<const N: usize>(parts: &[&[Self]]) -> [Self; N] {
-        let (mut all, mut part, mut filled) = ([Self::SEED; N], 0, 0);
-        while part < parts.len() {
-            all.split_at_mut(filled).1.split_at_mut(parts[part].len()).0.copy_from_slice(parts[part]);
-            (part, filled) = (part + 1, filled + parts[part].len());
+        // Every placeholder is overwritten. A `const fn` can neither use `for` nor index by a range.
+        let mut joined = [Self::optional("", Kind::Flag); N];
+        let mut filled = 0;
+        let mut index = 0;
+        while index < parts.len() {
+            let part = parts[index];
+            let (_, unfilled) = joined.split_at_mut(filled);
+            unfilled.split_at_mut(part.len()).0.copy_from_slice(part);
+            filled += part.len();
+            index += 1;
         }
         assert!(filled == N);
-        all
+        joined
     }
 
+    /// Sets [`Self::lists_patients`], which lets the engine skip the rows of other patients.
     pub const fn listing_patients(self) -> Self {
         Self { lists_patients: true, ..self }
     }
@@ -119,10 +142,11 @@ impl Parameter {
         Self { list: true, ..self }
     }
 
-    /// What it must be, for the manual.
+    /// Says what the argument must be, for the manual.
     pub fn expectation(&self) -> String {
         let columns = |shape: &Shape| {
-            let name = |own: &Column| if own.required { own.name.to_owned() } else { format!("[{}]", own.name) };
+            let name =
+                |column: &Column| if column.required { column.name.to_owned() } else { format!("[{}]", column.name) };
             shape.columns.iter().map(name).collect::<Vec<_>>().join(", ")
         };
         match self.kind {
@@ -132,76 +156,89 @@ impl Parameter {
     }
 
     /// Checks a constant, and adds it to `arguments`. No constant, or NULL, stands for the default.
-    pub(super) fn bind(&self, given: Option<&ScalarValue>, arguments: &mut Arguments) -> Result<()> {
-        arguments.given.extend(given.map(|own| (self.name, own.clone())));
-        match given.filter(|given| self.required || !given.is_null() || matches!(self.kind, Kind::Reach)) {
+    pub(super) fn bind(&self, constant: Option<&ScalarValue>, arguments: &mut Arguments) -> Result<()> {
+        arguments.as_written.extend(constant.map(|constant| (self.name, constant.clone())));
+        match constant.filter(|constant| self.required || !constant.is_null() || matches!(self.kind, Kind::Reach)) {
             None => arguments.values.extend(self.default.map(|default| (self.name, default))),
             Some(ScalarValue::List(list)) if self.list && list.is_valid(0) => {
                 let items = list.value(0);
-                if !(1..=Self::LONGEST_LIST).contains(&items.len()) {
-                    fail!("`{}` has {} items, but a list takes 1 to {}", self.name, items.len(), Self::LONGEST_LIST);
+                if !(1..=Self::MAX_LIST_LENGTH).contains(&items.len()) {
+                    fail!("`{}` has {} items, but a list takes 1 to {}", self.name, items.len(), Self::MAX_LIST_LENGTH);
                 }
-                (0..items.len())
-                    .try_for_each(|at| self.bind_one(&ScalarValue::try_from_array(&items, at)?, arguments))?;
+                for index in 0..items.len() {
+                    self.bind_one(&ScalarValue::try_from_array(&items, index)?, arguments)?;
+                }
             }
-            Some(given) => self.bind_one(given, arguments)?,
+            Some(constant) => self.bind_one(constant, arguments)?,
         }
         Ok(())
     }
 
-    fn bind_one(&self, given: &ScalarValue, arguments: &mut Arguments) -> Result<()> {
-        let found = given.data_type();
-        let is_literal = match self.kind {
-            Kind::Text => found.is_string() || found.is_integer(),
-            Kind::Time => {
-                found.is_string()
-                    || found.is_numeric()
-                    || matches!(found, DataType::Date32 | DataType::Date64 | DataType::Timestamp(..))
-            }
-            _ => false,
-        };
+    /// Checks and adds a single value, which may be an item of a list. A repeated [`Value`] is added only once.
+    fn bind_one(&self, constant: &ScalarValue, arguments: &mut Arguments) -> Result<()> {
+        let is_literal = self.kind.keeps_as_literal(&constant.data_type());
         let expected =
             format_args!("`{}` must be {}{}", self.name, self.kind, if self.list { ", or a list of them" } else { "" });
-        match (self.kind.read(given), given.try_as_str().flatten()) {
-            _ if is_literal && !given.is_null() => arguments.literals.push((self.name, given.clone())),
+        match (self.kind.read(constant), constant.try_as_str().flatten()) {
+            _ if is_literal && !constant.is_null() => arguments.literals.push((self.name, constant.clone())),
             (Some(value), _) if arguments.values.contains(&(self.name, value)) => {}
             (Some(value), _) => arguments.values.push((self.name, value)),
             (None, Some(text)) => fail!("{expected}, not the text '{text}'"),
-            (None, None) => fail!("{expected}, not {}", describe(given)),
+            (None, None) => fail!("{expected}, not {}", describe(constant)),
         }
         Ok(())
     }
 }
 
 impl Kind {
+    /// The columns of a relation, or `None` if this is a kind of constant.
     pub fn shape(self) -> Option<&'static Shape> {
         match self {
             Self::Relation(shape) | Self::Path(shape, _) => Some(shape),
-            _ => None,
+            Self::Span | Self::Scale | Self::Reach | Self::Integer(..) | Self::Number(..) | Self::Support => None,
+            Self::Flag | Self::Choice(_) | Self::Text | Self::Time => None,
         }
     }
 
-    fn read(self, given: &ScalarValue) -> Option<Value> {
+    /// Whether a constant of `data_type` suits this kind and is kept as it is, to be cast to a column's type later.
+    fn keeps_as_literal(self, data_type: &DataType) -> bool {
+        match self {
+            Self::Text => data_type.is_string() || data_type.is_integer(),
+            Self::Time => {
+                data_type.is_string()
+                    || data_type.is_numeric()
+                    || matches!(data_type, DataType::Date32 | DataType::Date64 | DataType::Timestamp(..))
+            }
+            Self::Relation(_) | Self::Path(..) | Self::Span | Self::Scale | Self::Reach => false,
+            Self::Integer(..) | Self::Number(..) | Self::Support | Self::Flag | Self::Choice(_) => false,
+        }
+    }
+
+    /// Returns `None` if `constant` is not of this kind, or if this kind is not held as a [`Value`].
+    fn read(self, constant: &ScalarValue) -> Option<Value> {
         match self {
             Self::Relation(_) | Self::Path(..) | Self::Text | Self::Time => None,
-            Self::Reach if given.is_null() => Some(Value::Duration(Duration::Unbounded)),
-            Self::Span | Self::Reach => Duration::read(given).map(Value::Duration),
-            Self::Scale => Duration::read(given).filter(|duration| !duration.is_zero()).map(Value::Duration),
+            Self::Reach if constant.is_null() => Some(Value::Duration(Duration::Unbounded)),
+            Self::Span | Self::Reach => Duration::read(constant).map(Value::Duration),
+            Self::Scale => Duration::read(constant).filter(|duration| !duration.is_zero()).map(Value::Duration),
             Self::Integer(low, high) => {
-                number(given).filter(|number| number.fract() == 0.0)?;
-                let whole = i64::try_from(given.cast_to(&DataType::Int64).ok()?).ok()?;
+                as_number(constant).filter(|number| number.fract() == 0.0)?;
+                let whole = i64::try_from(constant.cast_to(&DataType::Int64).ok()?).ok()?;
                 (low..=high).contains(&whole).then_some(Value::Integer(whole))
             }
-            Self::Number(low, high) => number(given).filter(|number| (low..=high).contains(number)).map(Value::Number),
-            Self::Support => match number(given)? {
-                1.0 if !given.data_type().is_integer() => Some(Value::Number(1f64.next_down())),
+            Self::Number(low, high) => {
+                as_number(constant).filter(|number| (low..=high).contains(number)).map(Value::Number)
+            }
+            Self::Support => match as_number(constant)? {
+                // `1.0` means all the patients and `1` means one of them, so the share is kept just under 1.
+                1.0 if !constant.data_type().is_integer() => Some(Value::Number(1f64.next_down())),
                 support => {
                     (support > 0.0 && (support < 1.0 || support.fract() == 0.0)).then_some(Value::Number(support))
                 }
             },
-            Self::Flag => bool::try_from(given.clone()).ok().map(Value::Flag),
+            Self::Flag => bool::try_from(constant.clone()).ok().map(Value::Flag),
             Self::Choice(choices) => {
-                let text = given.try_as_str().flatten()?;
+                let text = constant.try_as_str().flatten()?;
                 choices.iter().find(|choice| choice.eq_ignore_ascii_case(text)).map(|choice| Value::Choice(choice))
             }
         }
@@ -232,14 +269,8 @@ impl fmt::Display for Kind {
     }
 }
 
-pub(super) fn number(given: &ScalarValue) -> Option<f64> {
-    // `--set` passes a number such as 0.10 as text, since it could be a code.
-    let readable = given.data_type().is_numeric() || given.data_type().is_string();
-    let wide = readable.then(|| given.cast_to(&DataType::Float64))?;
-    f64::try_from(wide.ok()?).ok()
-}
-
-fn describe(given: &ScalarValue) -> String {
-    let shown = given.to_array().and_then(|array| Ok(arrow::util::display::array_value_to_string(&array, 0)?));
-    shown.ok().filter(|_| !given.is_null()).unwrap_or_else(|| given.to_string())
+/// Shows a constant in an error message.
+fn describe(constant: &ScalarValue) -> String {
+    let shown = constant.to_array().and_then(|array| Ok(arrow::util::display::array_value_to_string(&array, 0)?));
+    shown.ok().filter(|_| !constant.is_null()).unwrap_or_else(|| constant.to_string())
 }

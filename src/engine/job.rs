@@ -8,6 +8,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::error::DataFusionError;
 use datafusion::execution::TaskContext;
+use datafusion::execution::disk_manager::DiskManager;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{
@@ -17,81 +18,90 @@ use phenosql_kernels::{Control, Error, Extent};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
 
-use super::exec::{FunctionExec, Work};
-use super::wanted::Wanted;
-use super::{Arguments, Input, Notices, Progress, Result};
+use super::arguments::Arguments;
+use super::failure::Result;
+use super::notices::Notices;
+use super::patient_filter::PatientFilter;
+use super::progress::Progress;
+
+// The names of the metrics that every job keeps. `EXPLAIN ANALYZE` shows them, and `tally` reads them.
+pub(super) const INPUT_ROWS: &str = "input_rows";
+pub(super) const SKIPPED_ROWS: &str = "skipped_rows";
+pub(super) const WALL_TIME: &str = "wall_time";
 
 type Output = Sender<Result<RecordBatch, DataFusionError>>;
 
+/// What a job takes from its node in the physical plan.
+pub struct JobSetup {
+    /// The function's name, or `COPY`.
+    pub name: &'static str,
+    pub arguments: Arguments,
+    pub inputs: Vec<Arc<dyn ExecutionPlan>>,
+    pub output_schema: SchemaRef,
+    pub metrics: ExecutionPlanMetricsSet,
+    pub patient_filter: Option<PatientFilter>,
+}
+
+/// All that a running function can reach. It is also the [`Control`] through which kernels reserve memory, report
+/// progress and learn that the query has been cancelled.
 pub struct Job {
     pub arguments: Arguments,
-    work: Work,
+    name: &'static str,
     pub(super) inputs: Vec<Arc<dyn ExecutionPlan>>,
     pub(super) context: Arc<TaskContext>,
-    pub(super) output: Output,
+    output: Output,
     pub(super) memory: Arc<MemoryReservation>,
     runtime: Handle,
-    schema: SchemaRef,
+    output_schema: SchemaRef,
     metrics: ExecutionPlanMetricsSet,
     baseline: BaselineMetrics,
-    wanted: Option<Wanted>,
+    patient_filter: Option<PatientFilter>,
     progress: Option<Arc<Progress>>,
 }
 
 impl Job {
-    /// Rows in an output batch, where a function is free to choose.
+    /// The number of rows in an output batch, where a function is free to choose.
     pub const BATCH_ROWS: usize = 8192;
 
-    pub(super) fn new(exec: &FunctionExec, context: Arc<TaskContext>, output: Output) -> Result<Self, DataFusionError> {
+    pub(super) fn new(setup: JobSetup, context: Arc<TaskContext>, output: Output) -> Result<Self, DataFusionError> {
+        let JobSetup { name, arguments, inputs, output_schema, metrics, patient_filter } = setup;
         Ok(Self {
-            arguments: match &exec.work {
-                Work::Function(_, arguments) => arguments.clone(),
-                Work::Publish(_) => Arguments::default(),
-            },
-            work: exec.work.clone(),
-            inputs: exec.runnable_inputs()?,
-            memory: Arc::new(MemoryConsumer::new(exec.work.name()).register(context.memory_pool())),
+            arguments,
+            name,
+            inputs,
+            memory: Arc::new(MemoryConsumer::new(name).register(context.memory_pool())),
             runtime: Handle::try_current().map_err(|error| DataFusionError::External(error.into()))?,
-            schema: exec.schema(),
-            metrics: exec.metrics.clone(),
-            baseline: BaselineMetrics::new(&exec.metrics, 0),
-            wanted: exec.wanted.clone(),
+            output_schema,
+            baseline: BaselineMetrics::new(&metrics, 0),
+            metrics,
+            patient_filter,
             progress: context.session_config().get_extension(),
             context,
             output,
         })
     }
 
-    /// A job for another node, whose work this one has taken over. Its memory stays on this job's account.
-    pub(super) fn on_behalf_of(&self, exec: &FunctionExec) -> Result<Self> {
+    /// Makes a job for another node, whose work this one has taken over. Its memory stays on this job's account.
+    pub(super) fn on_behalf_of(&self, setup: JobSetup) -> Result<Self> {
         let _runtime = self.runtime.enter();
-        let job = Self::new(exec, Arc::clone(&self.context), self.output.clone())?;
+        let job = Self::new(setup, Arc::clone(&self.context), self.output.clone())?;
         Ok(Self { memory: Arc::clone(&self.memory), ..job })
     }
 
-    pub(super) fn run(&self) -> Result<(), DataFusionError> {
-        self.perform(|job| match &job.work {
-            Work::Function(function, _) => (function.run)(job),
-            Work::Publish(staging) => staging.publish(job),
-        })
-    }
-
-    /// Times `work`, and puts the function's name to its errors.
+    /// Runs and times `work`, and adds the function's name to its errors.
     pub(super) fn perform<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T, DataFusionError> {
         let started = Instant::now();
-        let outcome = work(self).map_err(|failure| failure.in_execution(self.work.name()));
-        self.progress.iter().for_each(|own| own.finish(std::ptr::from_ref(self).addr()));
-        MetricBuilder::new(&self.metrics).subset_time("wall_time", 0).add_elapsed(started);
+        let outcome = work(self).map_err(|failure| failure.in_execution(self.name));
+        if let Some(progress) = &self.progress {
+            progress.finish(self.id());
+        }
+        MetricBuilder::new(&self.metrics).subset_time(WALL_TIME, 0).add_elapsed(started);
         outcome
     }
 
-    pub fn optional_input(&self, name: &str) -> Option<Input<'_>> {
-        let at = self.arguments.relations.iter().position(|(own, _)| *own == name)?;
-        Some(Input { name: self.arguments.relations[at].0, job: self, plan: &self.inputs[at] })
-    }
-
-    pub fn input(&self, name: &str) -> Input<'_> {
-        self.optional_input(name).unwrap_or_else(|| unreachable!("`{name}` is not a required relation"))
+    /// The job's address, which tells it from the others that are running.
+    fn id(&self) -> usize {
+        std::ptr::from_ref(self).addr()
     }
 
     /// Builds a batch, asking `column` only for the output columns that the query uses.
@@ -100,11 +110,12 @@ impl Job {
             array if array.data_type() == field.data_type() => Ok(array),
             array => Ok(cast(&array, field.data_type())?),
         };
-        let columns = self.schema.fields().iter().map(typed).collect::<Result<_>>()?;
+        let columns = self.output_schema.fields().iter().map(typed).collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?)
+        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.output_schema), columns, &options)?)
     }
 
+    /// Sends batches to the query, and blocks while it is not ready for more.
     pub fn send(&self, batches: impl IntoIterator<Item = RecordBatch>) -> Result<()> {
         for batch in batches.into_iter().filter(|batch| batch.num_rows() > 0) {
             self.output.blocking_send(Ok(batch.record_output(&self.baseline))).map_err(|_| Error::Cancelled)?;
@@ -120,36 +131,44 @@ impl Job {
         })
     }
 
-    /// Says, before the first input is read, that its rows of other patients than `ids` will not be used.
+    /// Lets the scans of the first input skip patients who are not in `ids`. Call it before reading that input, which
+    /// may still give rows of other patients.
     pub fn want_only(&self, ids: &ArrayRef) -> Result<()> {
-        Ok(self.wanted.as_ref().map_or(Ok(()), |wanted| wanted.narrow_to(ids))?)
+        Ok(self.patient_filter.as_ref().map_or(Ok(()), |filter| filter.narrow_to(ids))?)
     }
 
-    /// The bytes of an input to hold, where it can be worked through in parts. `None` if there is no disk to use.
+    /// How many bytes of an input to hold in memory before spilling it to disk, or `None` if there is no disk to use.
     pub fn room_before_spilling(&self) -> Option<usize> {
-        const USUAL: usize = 64 << 20;
+        const MAX_BYTES: usize = 64 << 20;
         let room = match self.context.memory_pool().memory_limit() {
-            MemoryLimit::Finite(limit) => USUAL.min(limit / 8),
-            _ => USUAL,
+            MemoryLimit::Finite(limit) => MAX_BYTES.min(limit / 8),
+            _ => MAX_BYTES,
         };
         self.context.runtime_env().disk_manager.tmp_files_enabled().then_some(room)
     }
 
-    /// Reserves memory that [`Self::releasing`] leaves alone, until the result is dropped.
-    pub fn reservation(&self) -> impl Fn(usize) -> Result<(), Error> {
-        let own = self.memory.new_empty();
-        move |bytes| reserve(&own, bytes)
+    /// The manager of the session's temporary files, which sets their folder and their total size.
+    pub fn disk_manager(&self) -> Arc<DiskManager> {
+        Arc::clone(&self.context.runtime_env().disk_manager)
     }
 
-    /// Gives back whatever `work` reserves.
+    /// Returns a function that reserves memory. [`Self::releasing`] does not release it: dropping the function does.
+    pub fn reservation(&self) -> impl Fn(usize) -> Result<(), Error> {
+        let reservation = self.memory.new_empty();
+        move |bytes| reserve(&reservation, bytes)
+    }
+
+    /// Runs `work`, and then releases whatever memory it has reserved.
     pub fn releasing<T>(&self, work: impl FnOnce() -> T) -> T {
-        let (before, outcome) = (self.memory.size(), work());
-        self.memory.shrink(self.memory.size().saturating_sub(before));
+        let bytes_before = self.memory.size();
+        let outcome = work();
+        self.memory.shrink(self.memory.size().saturating_sub(bytes_before));
         outcome
     }
 
+    /// Sends the user a notice in the function's name.
     pub fn notify(&self, message: &str) {
-        Notices::of(self.context.session_config()).tell(self.work.name(), message);
+        Notices::of(self.context.session_config()).tell(self.name, message);
     }
 
     /// Adds to a figure that `EXPLAIN ANALYZE` shows.
@@ -187,11 +206,12 @@ impl Control for Job {
 
     fn report(&self, stage: &'static str, done: usize, extent: Extent) {
         if let Some(progress) = &self.progress {
-            progress.update(std::ptr::from_ref(self).addr(), self.work.name(), stage, done, extent);
+            progress.update(self.id(), self.name, stage, done, extent);
         }
     }
 }
 
+/// Reserves `bytes` from the memory pool, or fails with advice for the user.
 pub(super) fn reserve(memory: &MemoryReservation, bytes: usize) -> Result<(), Error> {
     memory.try_grow(bytes).map_err(|_| {
         let megabytes = (memory.size() + bytes).div_ceil(1 << 20);

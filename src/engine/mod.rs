@@ -1,24 +1,35 @@
-//! Binds and plans our functions.
+//! Binds, plans and runs phenosql's functions, without knowing any function or argument by name.
 //!
-//! A call in SQL is bound to its [`Function`] declaration, becomes a logical node and then a physical one, and runs
-//! as a [`Job`].
+//! A call of a table function passes through these steps:
+//!
+//! 1. `relation_planner` finds it in a `FROM` clause, and `binder` checks it against its [`Function`] declaration.
+//! 2. It becomes a [`Call`], a node of the logical plan, which `pushdown` optimises.
+//! 3. `query_planner` turns that into a physical node, which is defined in `exec`.
+//! 4. Each execution of that node is a [`Job`], from which the function reads its [`Input`]s and sends its rows.
+//!
+//! A `COPY` runs in the same kind of physical node (see `copy`). Aggregates have an adapter in `aggregate_udf`.
+//! `install` adds all of this to a session.
 
 mod aggregate;
+mod aggregate_udf;
 mod arguments;
 mod binder;
 mod call;
 mod copy;
 mod csv_writes;
+mod damaged_files;
 mod declaration;
 mod exec;
 mod failure;
+mod fusion;
 mod group_rows;
 mod input;
+mod install;
 mod job;
 mod lookup;
 mod memory;
-mod moving_constants;
 mod notices;
+mod patient_filter;
 mod progress;
 mod pushdown;
 mod query_planner;
@@ -26,62 +37,27 @@ mod recipe;
 mod relation_planner;
 mod shape;
 mod sorted_writes;
+mod staging_store;
 mod tally;
-mod wanted;
+mod time_dependent;
+mod wording;
 
-use std::sync::Arc;
-
-use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
-
-use crate::sources::csv::Surveys;
 pub use aggregate::{Aggregate, Groups};
 pub use arguments::{Arguments, Duration, Value};
 pub use call::Call;
+pub use damaged_files::blaming_damaged_files;
 pub use declaration::{Basis, Function, Kind, Parameter};
 pub(crate) use failure::fail;
-pub use failure::{DAMAGED_FILE, Failure, OUR_FAULT, Result};
+pub use failure::{DAMAGED_FILE, Failure, OUR_FAULT, Result, io_cause};
 pub use input::Input;
+pub use install::{Library, install, is_installed};
 pub use job::Job;
 pub use lookup::{Opener, tables};
 pub use memory::{Gauge, default_memory_limit};
-pub use notices::{Notices, nearest, plural};
+pub use notices::Notices;
 pub use progress::Progress;
-pub use query_planner::{Copies, unoptimising};
+pub use query_planner::{CopyMode, unoptimising};
 pub use recipe::Recipe;
-pub use shape::{Column, Others, Role, Shape, unpacked};
+pub use shape::{CANDIDATE_PREFIX, Column, Others, Role, Shape, unpacked};
 pub use tally::{Counts, Tally};
-
-pub struct Library {
-    pub tables: &'static [&'static Function],
-    pub aggregates: &'static [&'static Aggregate],
-    pub scalars: &'static [fn() -> ScalarUDF],
-}
-
-pub fn is_installed(state: &SessionState) -> bool {
-    state.table_functions().contains_key(lookup::NAME)
-}
-
-/// `state` with the library's functions, and the planners that they need.
-pub fn install(state: &SessionState, library: &Library, copies: Copies) -> SessionState {
-    let notices = Arc::new(Notices::default());
-    let mut builder = SessionStateBuilder::new_from_existing(state.clone())
-        .with_optimizer_rules(
-            [vec![Arc::new(moving_constants::Refresh) as _], pushdown::adapt(state.optimizers())].concat(),
-        )
-        .with_physical_optimizer_rules(
-            [&[Arc::new(sorted_writes::KeepOrder) as _], state.physical_optimizers()].concat(),
-        )
-        .with_session_id(state.session_id().to_owned())
-        .with_query_planner(Arc::new(query_planner::Planner { host: Arc::clone(state.query_planner()), copies }));
-    builder.config().get_or_insert_default().set_extension(Arc::clone(&notices));
-    builder.config().get_or_insert_default().set_extension(Arc::new(Surveys::default()));
-    builder.relation_planners().get_or_insert_default().push(Arc::new(relation_planner::Planner(library.tables)));
-    let scalars = library.scalars.iter().map(|scalar| Arc::new(scalar()));
-    builder.scalar_functions().get_or_insert_default().extend(scalars);
-    let adapt = |&declared| Arc::new(AggregateUDF::from(aggregate::Adapter::new(declared, Arc::clone(&notices))));
-    builder.aggregate_functions().get_or_insert_default().extend(library.aggregates.iter().map(adapt));
-    let mut state = builder.build();
-    state.register_udtf(lookup::NAME, Arc::new(lookup::Lookup));
-    state
-}
+pub use wording::{nearest, plural};

@@ -1,4 +1,4 @@
-//! What the user should hear that is neither a result nor an error.
+//! Notices, which are messages for the user that are neither results nor errors.
 
 use std::io::Write;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -7,7 +7,7 @@ use datafusion::prelude::SessionConfig;
 
 type Listener = Box<dyn Fn(&str) + Send + Sync>;
 
-/// Writes to standard error until it is given a listener.
+/// Where a session's notices go. They are written to standard error until a listener is set.
 #[derive(Default)]
 pub struct Notices(RwLock<Option<Listener>>);
 
@@ -28,22 +28,4 @@ impl Notices {
             None => drop(writeln!(std::io::stderr(), "notice: {notice}")),
         }
     }
-}
-
-pub fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// "a, b or c".
-pub fn alternatives(words: &[&str]) -> String {
-    match words {
-        [others @ .., last] if !others.is_empty() => format!("{} or {last}", others.join(", ")),
-        _ => words.concat(),
-    }
-}
-
-/// The one of `names` that `given` is likely a slip for.
-pub fn nearest<'a>(given: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let scored = names.map(|name| (strsim::osa_distance(&name.to_lowercase(), &given.to_lowercase()), name));
-    scored.min().filter(|(distance, _)| *distance <= given.len().div_ceil(4)).map(|(_, name)| name)
 }

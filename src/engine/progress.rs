@@ -5,16 +5,16 @@ use std::time::{Duration, Instant};
 
 use phenosql_kernels::Extent;
 
-/// A session keeps track only if its settings have one of these.
+/// The progress of each running job. A session keeps track only if its settings have this extension.
 #[derive(Default)]
-pub struct Progress(Mutex<Vec<Entry>>);
+pub struct Progress(Mutex<Vec<JobProgress>>);
 
-struct Entry {
+struct JobProgress {
     job: usize,
     function: &'static str,
-    /// The stage that the time left is judged by, such as folds. It is the first of known length that is unfinished.
+    /// The stage that the time left is judged by, such as folds. It is the first unfinished stage of known length.
     outer: Stage,
-    /// The latest within it.
+    /// The latest stage within the outer one.
     inner: Option<Stage>,
 }
 
@@ -23,34 +23,41 @@ struct Stage {
     name: &'static str,
     done: usize,
     extent: Extent,
-    /// When it was first heard of, and how far it had come by then.
+    /// The time of the stage's first report, and how much was done by then.
     origin: (Instant, usize),
 }
 
 impl Progress {
+    /// Records that `job` has finished `done` steps of the stage called `name`.
     pub(super) fn update(&self, job: usize, function: &'static str, name: &'static str, done: usize, extent: Extent) {
         let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let stage = Stage { name, done, extent, origin: (Instant::now(), done) };
-        let Some(entry) = entries.iter_mut().find(|own| own.job == job) else {
-            return entries.push(Entry { job, function, outer: stage, inner: None });
+        let Some(entry) = entries.iter_mut().find(|entry| entry.job == job) else {
+            return entries.push(JobProgress { job, function, outer: stage, inner: None });
         };
         let outer = entry.outer;
         match outer.extent {
+            // The outer stage has advanced.
             _ if outer.name == name && outer.done <= done => entry.outer = Stage { origin: outer.origin, ..stage },
+            // The outer stage is unfinished, so another stage must be a part of it.
             Extent::Exactly(total) if outer.done < total && outer.name != name => entry.inner = Some(stage),
-            _ => (entry.outer, entry.inner) = (stage, None),
+            // A new outer stage has begun.
+            Extent::Exactly(_) | Extent::AtMost(_) | Extent::Unknown => {
+                entry.outer = stage;
+                entry.inner = None;
+            }
         }
     }
 
     pub(super) fn finish(&self, job: usize) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).retain(|own| own.job != job);
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).retain(|entry| entry.job != job);
     }
 
-    /// Of the function that can say most.
+    /// Describes the job with the most time left, preferring any that has an estimate.
     pub fn describe(&self) -> Option<String> {
         let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let Entry { function, outer, inner, .. } = entries.iter().max_by_key(|own| own.outer.time_left())?;
-        let inner = inner.map(|own| format!(" ({})", own.describe())).unwrap_or_default();
+        let JobProgress { function, outer, inner, .. } = entries.iter().max_by_key(|entry| entry.outer.time_left())?;
+        let inner = inner.map(|stage| format!(" ({})", stage.describe())).unwrap_or_default();
         let left = outer.time_left().map(|left| {
             let bound = if matches!(outer.extent, Extent::AtMost(_)) { "at most" } else { "about" };
             format!(", {bound} {} left", indicatif::HumanDuration(left.max(Duration::from_secs(1))))
@@ -72,7 +79,8 @@ impl Stage {
 
     fn time_left(&self) -> Option<Duration> {
         let (Extent::Exactly(total) | Extent::AtMost(total)) = self.extent else { return None };
-        let rate = self.done.saturating_sub(self.origin.1) as f64 / self.origin.0.elapsed().as_secs_f64();
+        let (first_reported, done_at_first) = self.origin;
+        let rate = self.done.saturating_sub(done_at_first) as f64 / first_reported.elapsed().as_secs_f64();
         Duration::try_from_secs_f64(total.saturating_sub(self.done) as f64 / rate).ok()
     }
 }

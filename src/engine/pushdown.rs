@@ -8,11 +8,13 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Proje
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::call::Call;
-use super::{Basis, Others};
+use super::declaration::{Basis, PATIENT_ID};
+use super::shape::Others;
 use crate::dialect::{filter, stacked_filters};
 
 pub type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
+/// Returns DataFusion's optimiser rules, with its filter pushdown guarded and our projection pushdown added.
 pub fn adapt(rules: &[Rule]) -> Vec<Rule> {
     let guard = |rule: &Rule| match rule.name() {
         "push_down_filter" => Arc::new(GuardFilters(Arc::clone(rule))),
@@ -21,6 +23,8 @@ pub fn adapt(rules: &[Rule]) -> Vec<Rule> {
     rules.iter().map(guard).chain([Arc::new(NarrowCalls) as Rule]).collect()
 }
 
+/// Wraps DataFusion's filter pushdown, so that a filter passes into a call only if the function's [`Basis`] allows it.
+///
 /// DataFusion's rule pushes a filter that names no column, such as `random() < 0.5`, through any node. It would
 /// sample the input of a function where the user asked for a sample of its output.
 #[derive(Debug)]
@@ -47,46 +51,50 @@ impl OptimizerRule for GuardFilters {
         if pushed.is_empty() {
             return Ok(Transformed::no(plan));
         }
-        let (mut inputs, id_type) =
-            (call.inputs.clone(), call.schema.field_with_unqualified_name("patient_id")?.data_type());
-        for (at, (input, (name, _))) in inputs.iter_mut().zip(&call.arguments.relations).enumerate() {
-            if at == 0 || Some(*name) == call.function.patient_list() {
+        let id_type = call.schema.field_with_unqualified_name(PATIENT_ID)?.data_type();
+        let mut inputs = call.inputs.clone();
+        for (position, (input, (name, _))) in inputs.iter_mut().zip(&call.arguments.relations).enumerate() {
+            if position == 0 || Some(*name) == call.function.patient_list() {
                 // The ids of two inputs can differ in type.
-                let id = col("patient_id").cast_to(id_type, input.schema())?;
-                let on_input = |own: &Expr| {
-                    own.clone().transform_up(|expr| {
-                        Ok(match expr {
-                            Expr::Column(_) => Transformed::yes(id.clone()),
-                            other => Transformed::no(other),
-                        })
-                    })
-                };
-                *input =
-                    filter(input.clone(), pushed.iter().map(|own| on_input(own).data()).collect::<Result<Vec<_>>>()?)?;
+                let id = col(PATIENT_ID).cast_to(id_type, input.schema())?;
+                let predicates = pushed.iter().map(|predicate| with_columns_replaced(predicate, &id));
+                *input = filter(input.clone(), predicates.collect::<Result<Vec<_>>>()?)?;
             }
         }
         Ok(Transformed::yes(filter(call.rebuilt(inputs, None)?.into_plan(), kept)?))
     }
 }
 
+fn with_columns_replaced(predicate: &Expr, replacement: &Expr) -> Result<Expr> {
+    let replace = |expr| match expr {
+        Expr::Column(_) => Ok(Transformed::yes(replacement.clone())),
+        other => Ok(Transformed::no(other)),
+    };
+    predicate.clone().transform_up(replace).data()
+}
+
+/// Whether `predicate` depends on `patient_id` and nothing else, so that it keeps or drops whole patients.
 fn chooses_patients(predicate: &Expr) -> bool {
     let columns = predicate.column_refs();
-    let reaches_out = |expr: &Expr| {
+    let uses_another_query = |expr: &Expr| {
         use Expr::{Exists, InSubquery, OuterReferenceColumn, ScalarSubquery};
         Ok(matches!(expr, Exists(_) | InSubquery(_) | OuterReferenceColumn(..) | ScalarSubquery(_)))
     };
     !columns.is_empty()
-        && columns.iter().all(|column| column.name == "patient_id")
+        && columns.iter().all(|column| column.name == PATIENT_ID)
         && !predicate.is_volatile()
-        && matches!(predicate.exists(reaches_out), Ok(false))
+        && matches!(predicate.exists(uses_another_query), Ok(false))
 }
 
+/// Whether `predicate` spells out its ids, with `=`, `IN` and `OR`.
 fn names_patients(predicate: &Expr) -> bool {
     match predicate {
         Expr::InList(list) => !list.negated && matches!(*list.expr, Expr::Column(_)),
-        Expr::BinaryExpr(own) if own.op == Operator::Or => names_patients(&own.left) && names_patients(&own.right),
-        Expr::BinaryExpr(own) => {
-            own.op == Operator::Eq && matches!((&*own.left, &*own.right), (Expr::Column(_), Expr::Literal(..)))
+        Expr::BinaryExpr(binary) if binary.op == Operator::Or => {
+            names_patients(&binary.left) && names_patients(&binary.right)
+        }
+        Expr::BinaryExpr(binary) => {
+            binary.op == Operator::Eq && matches!((&*binary.left, &*binary.right), (Expr::Column(_), Expr::Literal(..)))
         }
         _ => false,
     }
@@ -108,24 +116,27 @@ impl OptimizerRule for NarrowCalls {
     fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
         let LogicalPlan::Projection(projection) = &plan else { return Ok(Transformed::no(plan)) };
         let Some(call) = Call::of(&projection.input) else { return Ok(Transformed::no(plan)) };
-        let used: Vec<_> = projection.expr.iter().flat_map(Expr::column_refs).map(|column| &column.name).collect();
+        let referenced: Vec<_> =
+            projection.expr.iter().flat_map(Expr::column_refs).map(|column| &column.name).collect();
         let names = call.schema.fields().iter().map(|field| field.name());
-        let wanted: Vec<_> = names.filter(|name| used.contains(name)).cloned().collect();
+        let used_columns: Vec<_> = names.filter(|name| referenced.contains(name)).cloned().collect();
         // A correlated subquery can use a column that `column_refs` does not list.
-        if wanted.len() == call.schema.fields().len() || projection.expr.iter().any(Expr::contains_scalar_subquery) {
+        if used_columns.len() == call.schema.fields().len()
+            || projection.expr.iter().any(Expr::contains_scalar_subquery)
+        {
             return Ok(Transformed::no(plan));
         }
         let inputs = call.inputs.iter().zip(call.shapes()).map(|(input, shape)| {
             let mut columns = input.schema().columns();
-            columns
-                .retain(|own| wanted.contains(&own.name) || shape.columns.iter().any(|named| named.name == own.name));
+            let is_declared = |name: &str| shape.columns.iter().any(|declared| declared.name == name);
+            columns.retain(|column| used_columns.contains(&column.name) || is_declared(&column.name));
             if shape.others != Others::Carried || columns.len() == input.schema().fields().len() {
                 return Ok(input.clone());
             }
             let columns = columns.into_iter().map(Expr::Column).collect();
             Projection::try_new(columns, Arc::new(input.clone())).map(LogicalPlan::Projection)
         });
-        let narrowed = Arc::new(call.rebuilt(inputs.collect::<Result<_>>()?, Some(wanted))?.into_plan());
+        let narrowed = Arc::new(call.rebuilt(inputs.collect::<Result<_>>()?, Some(used_columns))?.into_plan());
         let projection = Projection::try_new_with_schema(projection.expr.clone(), narrowed, Arc::clone(plan.schema()));
         Ok(Transformed::yes(LogicalPlan::Projection(projection?)))
     }

@@ -19,47 +19,53 @@ use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::call::Call;
-use super::copy::Staging;
+use super::copy::StagedCopy;
 use super::csv_writes::with_formulas_escaped;
-use super::exec::{FunctionExec, Work};
+use super::damaged_files::record_scans;
+use super::exec::{FunctionExec, Operation};
 use super::tally::Tally;
 
-type Host = Arc<dyn QueryPlanner + Send + Sync>;
+type HostPlanner = Arc<dyn QueryPlanner + Send + Sync>;
 
+/// How a session runs `COPY`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Copies {
-    AsTheyAre,
-    /// Written aside, and moved into place when whole.
+pub enum CopyMode {
+    /// DataFusion writes straight to the target.
+    Direct,
+    /// The output is written to a scratch folder, and moved into place when it is whole.
     Staged,
 }
 
+/// Wraps the planner that the session had, which is called the host.
 #[derive(Debug)]
-pub struct Planner {
-    pub host: Host,
-    pub copies: Copies,
+pub struct LoweringPlanner {
+    pub host: HostPlanner,
+    pub copy_mode: CopyMode,
 }
 
 #[async_trait]
-impl QueryPlanner for Planner {
+impl QueryPlanner for LoweringPlanner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
         let lowered = plan.clone().transform_up_with_subqueries(|node| self.lower(node, session))?.data;
         let physical = self.host.create_physical_plan(&lowered, session).await?;
         Tally::watch(session, &physical);
+        record_scans(&physical);
         Ok(physical)
     }
 }
 
-impl Planner {
+impl LoweringPlanner {
+    /// Replaces a call or a `COPY` with a scan of a [`StandIn`], and leaves any other node as it is.
     fn lower(&self, node: LogicalPlan, session: &dyn Session) -> Result<Transformed<LogicalPlan>> {
         let schema = Arc::clone(node.schema());
         let lowered = match node {
             _ if let Some(call) = Call::of(&node) => {
-                self.scan(Work::Function(call.function, call.arguments.clone()), call.inputs.clone(), schema)
+                self.scan(Operation::Function(call.function, call.arguments.clone()), call.inputs.clone(), schema)
             }
-            LogicalPlan::Copy(copy) if self.copies == Copies::Staged => {
+            LogicalPlan::Copy(copy) if self.copy_mode == CopyMode::Staged => {
                 let copy = with_formulas_escaped(&copy)?;
-                match Staging::plan(&copy, session)? {
-                    Some((staging, writers)) => self.scan(Work::Publish(staging), writers, schema),
+                match StagedCopy::plan(&copy, session)? {
+                    Some((staged_copy, writers)) => self.scan(Operation::Copy(staged_copy), writers, schema),
                     None => LogicalPlan::Copy(copy),
                 }
             }
@@ -68,9 +74,9 @@ impl Planner {
         Ok(Transformed::yes(lowered))
     }
 
-    fn scan(&self, work: Work, inputs: Vec<LogicalPlan>, schema: DFSchemaRef) -> LogicalPlan {
-        let table_name = TableReference::bare(work.name());
-        let stand_in = StandIn { host: Arc::clone(&self.host), work, inputs, schema: Arc::clone(schema.inner()) };
+    fn scan(&self, operation: Operation, inputs: Vec<LogicalPlan>, schema: DFSchemaRef) -> LogicalPlan {
+        let table_name = TableReference::bare(operation.name());
+        let stand_in = StandIn { host: Arc::clone(&self.host), operation, inputs, schema: Arc::clone(schema.inner()) };
         LogicalPlan::TableScan(TableScan {
             table_name,
             source: provider_as_source(Arc::new(stand_in)),
@@ -83,10 +89,11 @@ impl Planner {
     }
 }
 
+/// A table that stands for one of our nodes. Scanning it plans the node's inputs and gives the physical node.
 #[derive(Debug)]
 struct StandIn {
-    host: Host,
-    work: Work,
+    host: HostPlanner,
+    operation: Operation,
     inputs: Vec<LogicalPlan>,
     schema: SchemaRef,
 }
@@ -114,12 +121,15 @@ impl TableProvider for StandIn {
         for input in &self.inputs {
             inputs.push(self.host.create_physical_plan(input, session).await?);
         }
-        Ok(Arc::new(FunctionExec::new(self.work.clone(), inputs, self.schema())))
+        Ok(Arc::new(FunctionExec::new(self.operation.clone(), inputs, self.schema())))
     }
 }
 
-/// For planning part of a query, which is then optimised with the whole: physical rules are not safe to run twice.
+/// Returns the session without its physical optimiser rules, or `None` if it has none or is not DataFusion's.
+///
+/// Use it to plan a part of a query that will be optimised with the whole. Physical rules are not safe to run twice.
 pub fn unoptimising(session: &dyn Session) -> Option<SessionState> {
-    let state = session.as_any().downcast_ref::<SessionState>().filter(|own| !own.physical_optimizers().is_empty())?;
+    let state =
+        session.as_any().downcast_ref::<SessionState>().filter(|state| !state.physical_optimizers().is_empty())?;
     Some(SessionStateBuilder::new_from_existing(state.clone()).with_physical_optimizer_rules(Vec::new()).build())
 }

@@ -1,29 +1,36 @@
-//! Plans what follows `FROM`: our functions and quoted paths.
+//! Recognises our table functions and quoted paths in a `FROM` clause, and plans them.
 
 use datafusion::error::Result;
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, TableFactor};
 
-use super::{Arguments, Failure, Function, binder, lookup};
+use super::arguments::Arguments;
+use super::binder;
+use super::declaration::Function;
+use super::failure::Failure;
+use super::lookup::{self, Opener};
 use crate::dialect::alias_named;
 
 #[derive(Debug)]
-pub struct Planner(pub &'static [&'static Function]);
+pub struct FromClausePlanner {
+    pub functions: &'static [&'static Function],
+    pub default_opener: Opener,
+}
 
-impl RelationPlanner for Planner {
+impl RelationPlanner for FromClausePlanner {
     fn plan_relation(
         &self,
         mut relation: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
         let (plan, alias) = match &mut relation {
-            TableFactor::Table { name, args: Some(given), alias, with_ordinality, sample, .. }
+            TableFactor::Table { name, args: Some(arguments), alias, with_ordinality, sample, .. }
                 if let Some(function) = self.function(name) =>
             {
                 let call = if *with_ordinality || sample.is_some() {
                     Err(Failure::Invalid("WITH ORDINALITY and TABLESAMPLE are not supported".into()))
                 } else {
-                    binder::bind(function, std::mem::take(&mut given.args), context)
+                    binder::bind(function, std::mem::take(&mut arguments.args), self.default_opener, context)
                 };
                 let plan = call.map_err(|failure| failure.in_planning(function.name))?.into_plan();
                 // Without a table name, its columns could not be joined to a table's columns of the same name.
@@ -32,7 +39,7 @@ impl RelationPlanner for Planner {
             TableFactor::Table { name, args: None, alias, sample: None, .. }
                 if let Some(path) = only_part(name).filter(|part| part.quote_style == Some('\'')) =>
             {
-                let scan = lookup::files(lookup::ANY_FILES, &path.value, &Arguments::default(), context);
+                let scan = lookup::scan_files(self.default_opener, &path.value, &Arguments::default(), context);
                 (scan.map_err(|failure| failure.in_planning("FROM"))?, alias.take())
             }
             TableFactor::Function { name, .. } if let Some(function) = self.function(name) => {
@@ -45,13 +52,14 @@ impl RelationPlanner for Planner {
     }
 }
 
-impl Planner {
+impl FromClausePlanner {
     fn function(&self, name: &ObjectName) -> Option<&'static Function> {
         let name = only_part(name)?;
-        self.0.iter().copied().find(|function| function.name.eq_ignore_ascii_case(&name.value))
+        self.functions.iter().copied().find(|function| function.name.eq_ignore_ascii_case(&name.value))
     }
 }
 
+/// The identifier of a name that has no qualifier.
 fn only_part(name: &ObjectName) -> Option<&Ident> {
     if let [part] = name.0.as_slice() { part.as_ident() } else { None }
 }

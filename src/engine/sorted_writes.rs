@@ -1,5 +1,7 @@
-//! DataFusion guards only the order at the root of a plan. A staged `COPY` writes beneath a node of ours, and would lose a
-//! sort by keys that are not among the columns that it writes.
+//! Keeps the `ORDER BY` of a query that `COPY` writes.
+//!
+//! DataFusion preserves only the order at the root of a plan. A staged `COPY` writes beneath a node of ours, and would
+//! lose a sort by keys that are not among the columns that it writes.
 
 use std::sync::Arc;
 
@@ -11,7 +13,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::output_requirements::OutputRequirements;
 use datafusion::physical_plan::ExecutionPlan;
 
-/// Guards the order of what is written as DataFusion guards that of a query's result.
+/// Marks the order of each writer's input as required, as DataFusion does for the order of a query's result.
 #[derive(Debug)]
 pub struct KeepOrder;
 
@@ -25,10 +27,10 @@ impl PhysicalOptimizerRule for KeepOrder {
     }
 
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, config: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        let guard = |rows| OutputRequirements::new_add_mode().optimize(rows, config).map(Transformed::yes);
-        plan.transform_up(
-            |node| if node.is::<DataSinkExec>() { node.map_children(guard) } else { Ok(Transformed::no(node)) },
-        )
+        let require_order = |rows| OutputRequirements::new_add_mode().optimize(rows, config).map(Transformed::yes);
+        plan.transform_up(|node| {
+            if node.is::<DataSinkExec>() { node.map_children(require_order) } else { Ok(Transformed::no(node)) }
+        })
         .data()
     }
 }

@@ -1,4 +1,4 @@
-//! Counts of what a statement did, for a run record. They say nothing of any patient.
+//! Counts of what a statement did, for the command's run record. They say nothing of any patient.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,25 +9,28 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::prelude::SessionConfig;
 
-use super::exec::{FunctionExec, Work};
+use super::exec::{FunctionExec, Operation};
+use super::job::{INPUT_ROWS, SKIPPED_ROWS, WALL_TIME};
 
-/// A session keeps counts only if its settings have one of these.
+/// Gathers the metrics of the plans that a session runs. A session does so only if its settings have this extension.
 #[derive(Default)]
 pub struct Tally {
     plans: Mutex<Vec<Arc<dyn ExecutionPlan>>>,
+    /// Our CSV reader is not a `DataSourceExec`, so it reports its rows here.
     csv_rows: AtomicUsize,
 }
 
 #[derive(Default)]
 pub struct Counts {
-    /// From files.
+    /// The rows that scans have produced.
     pub rows_read: usize,
     pub calls: Vec<CallCounts>,
 }
 
+/// The counts of one call of a table function.
 pub struct CallCounts {
     pub function: &'static str,
-    /// Its numbers and choices, but not its text, which could be a patient's.
+    /// The call's numbers and choices. Text arguments are left out, since they could identify a patient.
     pub settings: Vec<(&'static str, String)>,
     pub rows_in: usize,
     pub rows_out: usize,
@@ -36,6 +39,7 @@ pub struct CallCounts {
 }
 
 impl Tally {
+    /// Keeps `plan`, so that its metrics can be read after it has run.
     pub(super) fn watch(session: &dyn Session, plan: &Arc<dyn ExecutionPlan>) {
         // A plan that is not optimised is a part of one that will be.
         if let Some(tally) =
@@ -51,7 +55,7 @@ impl Tally {
         }
     }
 
-    /// Since the last call.
+    /// Returns the counts since the last call, and starts afresh.
     pub fn take(&self) -> Counts {
         let mut counts = Counts { rows_read: self.csv_rows.swap(0, Ordering::Relaxed), calls: Vec::new() };
         for plan in self.plans.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
@@ -69,14 +73,14 @@ impl Counts {
         if plan.is::<DataSourceExec>() {
             self.rows_read += rows_out;
         }
-        if let Some(FunctionExec { work: Work::Function(function, arguments), .. }) = plan.downcast_ref() {
+        if let Some(FunctionExec { operation: Operation::Function(function, arguments), .. }) = plan.downcast_ref() {
             self.calls.push(CallCounts {
                 function: function.name,
                 settings: arguments.values.iter().map(|(name, value)| (*name, value.to_string())).collect(),
-                rows_in: total(&metrics, "input_rows"),
+                rows_in: total(&metrics, INPUT_ROWS),
                 rows_out,
-                skipped_rows: total(&metrics, "skipped_rows"),
-                seconds: total(&metrics, "wall_time") as f64 / 1e9,
+                skipped_rows: total(&metrics, SKIPPED_ROWS),
+                seconds: total(&metrics, WALL_TIME) as f64 / 1e9,
             });
         }
     }

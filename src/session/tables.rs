@@ -1,5 +1,5 @@
-//! `CREATE TABLE … AS`. DataFusion drops the old table before it has made the new one, and fails where it has wrongly
-//! taken a column for never null.
+//! Runs `CREATE TABLE … AS` in DataFusion's place. DataFusion drops the old table before it has made the new one, and
+//! fails where it has wrongly inferred that a column is never null.
 
 use std::sync::Arc;
 
@@ -17,11 +17,12 @@ pub async fn execute(context: &SessionContext, plan: LogicalPlan) -> Result<Data
         && !matches!(*table.input, LogicalPlan::EmptyRelation(_))
         && ((table.or_replace && !table.if_not_exists) || !context.table_exist(table.name.clone())?)
     {
-        let rows = context.state().create_physical_plan(&table.input).await?;
-        let nullable =
-            rows.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true)).collect::<Vec<_>>();
-        let schema = Arc::new(Schema::new_with_metadata(nullable, rows.schema().metadata().clone()));
-        let mut partitions = collect_partitioned(rows, context.task_ctx()).await?;
+        let query = context.state().create_physical_plan(&table.input).await?;
+        let inferred = query.schema();
+        let nullable_fields: Vec<_> =
+            inferred.fields().iter().map(|field| field.as_ref().clone().with_nullable(true)).collect();
+        let schema = Arc::new(Schema::new_with_metadata(nullable_fields, inferred.metadata().clone()));
+        let mut partitions = collect_partitioned(query, context.task_ctx()).await?;
         for batch in partitions.iter_mut().flatten() {
             let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
             *batch = RecordBatch::try_new_with_options(Arc::clone(&schema), batch.columns().to_vec(), &options)?;

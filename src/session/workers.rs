@@ -6,18 +6,23 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
 
-use super::{Fault, Session};
+use super::fault::Fault;
+use super::runner::Session;
+use crate::engine::blaming_damaged_files;
 
-/// Planning recurses once for each operator of an expression and each step of a query.
+/// The stack of a thread that plans queries. Planning recurses once for each operator of an expression and each step of
+/// a query.
 pub const STACK_BYTES: usize = 256 << 20;
 
+/// An async closure that is given a session and produces a `T`.
 pub trait Work<T>: AsyncFnOnce(&Session) -> Result<T, Fault> + Send + 'static {}
 
 impl<T, W: AsyncFnOnce(&Session) -> Result<T, Fault> + Send + 'static> Work<T> for W {}
 
+/// The runtime on which queries execute.
 pub struct Workers(Runtime);
 
-/// Dropping it stops the work.
+/// A handle to running work. Dropping it stops the work.
 pub struct Stopper(#[expect(dead_code, reason = "it acts when it is dropped")] oneshot::Sender<()>);
 
 impl Workers {
@@ -30,8 +35,8 @@ impl Workers {
             .map(Self)
     }
 
-    /// Runs `work` on a thread of its own, since planning and printing can block. If it is stopped or panics, `deliver`
-    /// is dropped without being called.
+    /// Runs `work` on a new thread, since planning and printing can block, and passes its outcome to `deliver`. If the
+    /// work is stopped, or panics for any reason but a damaged file, `deliver` is dropped without being called.
     pub fn start<T>(
         &self,
         session: &Session,
@@ -46,7 +51,7 @@ impl Workers {
                 tokio::select! {
                     biased;
                     _ = stopped => None,
-                    outcome = work(&session) => Some(outcome),
+                    outcome = blaming_damaged_files(session.context(), work(&session)) => Some(outcome),
                 }
             });
             outcome.map(deliver);
@@ -54,7 +59,7 @@ impl Workers {
         Ok(Stopper(stop))
     }
 
-    /// Gives work that has been stopped this long to clear up after itself.
+    /// Stops the threads, waiting up to `patience` for work that has been stopped to clear up after itself.
     pub fn shut_down(self, patience: Duration) {
         self.0.shutdown_timeout(patience);
     }

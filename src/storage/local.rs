@@ -4,9 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use super::folder::foreign_file;
-use super::scratch::take_turn;
-use super::{Run, Scratch};
+use super::folder::{RunId, foreign_file};
+use super::scratch::{Scratch, lock_folder};
 
 /// Writes a small file, such as a report, as safely as `COPY` would.
 pub fn write_file(target: &Path, content: &[u8]) -> io::Result<()> {
@@ -14,12 +13,13 @@ pub fn write_file(target: &Path, content: &[u8]) -> io::Result<()> {
     let Some(parent) = target.parent().filter(|_| target.is_file() || !target.exists()) else {
         return fs::write(target, content);
     };
-    let scratch = Scratch::create(parent, Run::random())?;
+    let scratch = Scratch::create(parent, RunId::random())?;
     let staged = scratch.path.join("new/file");
     fs::write(&staged, content)?;
     move_into_place(&scratch, &staged, &target)
 }
 
+/// Fails if replacing `folder` would delete anything but the output of an earlier `COPY`.
 pub fn require_replaceable(folder: &Path) -> io::Result<()> {
     if folder.is_file() {
         return Err(io::Error::other("it is a file, and this output is a folder"));
@@ -33,14 +33,15 @@ pub fn require_replaceable(folder: &Path) -> io::Result<()> {
     }
 }
 
-/// `staged` is a file or a folder in `scratch`, which is beside `target`. What `target` held ends up in `scratch`.
+/// Replaces `target` with `staged`, durably. `staged` is a file or a folder in `scratch`, which must be beside
+/// `target`. A folder that is replaced ends up in `scratch`.
 pub fn move_into_place(scratch: &Scratch, staged: &Path, target: &Path) -> io::Result<()> {
     if let Ok(old) = fs::metadata(target) {
         fs::set_permissions(staged, old.permissions())?;
     }
     sync_tree(staged)?;
     let parent = target.parent().unwrap_or(target);
-    let _alone = take_turn(parent);
+    let _lock = lock_folder(parent);
     if staged.is_dir() && target.exists() {
         require_replaceable(target)?;
         match exchange(staged, target) {
@@ -55,10 +56,11 @@ pub fn move_into_place(scratch: &Scratch, staged: &Path, target: &Path) -> io::R
     File::open(parent)?.sync_all()
 }
 
+/// Swaps two paths atomically.
 #[cfg(any(target_os = "linux", target_os = "macos"))]
-fn exchange(a: &Path, b: &Path) -> io::Result<()> {
+fn exchange(first: &Path, second: &Path) -> io::Result<()> {
     use rustix::fs::{CWD, RenameFlags, renameat_with};
-    Ok(renameat_with(CWD, a, CWD, b, RenameFlags::EXCHANGE)?)
+    Ok(renameat_with(CWD, first, CWD, second, RenameFlags::EXCHANGE)?)
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
@@ -66,7 +68,8 @@ fn exchange(_: &Path, _: &Path) -> io::Result<()> {
     Err(ErrorKind::Unsupported.into())
 }
 
-/// For NFS and the like. If the run ends between the steps, clearing its scratch folder puts the old output back.
+/// Replaces a folder where the file system cannot swap two, as on NFS. If the run ends between the steps, clearing its
+/// scratch folder puts the old output back.
 fn replace_in_two_steps(scratch: &Scratch, staged: &Path, target: &Path) -> io::Result<()> {
     fs::create_dir(scratch.old())?;
     fs::rename(target, scratch.old().join(target.file_name().unwrap_or_default()))?;
@@ -91,7 +94,7 @@ mod tests {
             let target = parent.path().join("out");
             fs::create_dir(&target).unwrap();
             fs::write(target.join("x"), "stale").unwrap();
-            let scratch = Scratch::create(parent.path(), Run::random()).unwrap();
+            let scratch = Scratch::create(parent.path(), RunId::random()).unwrap();
             fs::write(scratch.path.join("new/x"), "fresh").unwrap();
             assert_eq!(replace_in_two_steps(&scratch, &scratch.path.join(staged), &target).is_ok(), staged == "new");
             drop(scratch);

@@ -1,7 +1,7 @@
 //! Puts a finished output in place in an object store.
 //!
-//! One object appears whole by itself. A folder cannot be renamed there, so a small ledger beside it names the run
-//! whose files count, and one conditional write of that ledger replaces the folder.
+//! The upload of one object is already atomic, but a folder cannot be renamed there. So a small object beside the
+//! folder, its ledger, names the run whose files count, and one conditional write of that ledger replaces the folder.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -15,13 +15,13 @@ use object_store::path::Path;
 use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion, WriteMultipart};
 use url::Url;
 
-use super::Run;
-use super::folder::{files_in, name_of};
+use super::folder::{RunId, files_in, name_of};
 
 const CHUNK_BYTES: usize = 16 << 20;
-/// S3 takes no more in one upload.
-const MOST_CHUNKS: u64 = 10_000;
+/// The most parts that S3 takes in one upload.
+const MAX_CHUNKS: u64 = 10_000;
 
+/// A file or a folder in an object store.
 #[derive(Clone, Debug)]
 pub struct Remote {
     pub store: Arc<dyn ObjectStore>,
@@ -30,6 +30,7 @@ pub struct Remote {
 }
 
 impl Remote {
+    /// The name of an object in this bucket, for messages.
     pub fn name_of(&self, key: &Path) -> String {
         format!("{}{key}", self.bucket)
     }
@@ -46,7 +47,7 @@ impl Remote {
         upload(self.store.as_ref(), file, &self.key).await
     }
 
-    /// What the folder holds, all of it written by runs like this one.
+    /// Fails if the folder holds anything but the output of earlier runs. Otherwise returns the files of those runs.
     pub async fn require_replaceable(&self) -> Result<Vec<ObjectMeta>> {
         if self.key.filename().is_none() {
             return Err(io::Error::other("a whole bucket cannot be replaced; write to a folder in it").into());
@@ -54,8 +55,8 @@ impl Remote {
         let has_ledger = Ledger::read(self.store.as_ref(), &self.key).await?.is_some();
         let objects: Vec<_> = self.store.list(Some(&self.key)).try_collect().await?;
         // Some servers list a folder as an empty object.
-        match objects.iter().find(|own| own.size > 0 && (!has_ledger || run_of(own).is_none())) {
-            None => Ok(objects.into_iter().filter(|own| run_of(own).is_some()).collect()),
+        match objects.iter().find(|object| object.size > 0 && (!has_ledger || run_of(object).is_none())) {
+            None => Ok(objects.into_iter().filter(|object| run_of(object).is_some()).collect()),
             Some(foreign) => Err(io::Error::other(format!(
                 "the folder has {}, which was not written with it; move that, or write elsewhere",
                 foreign.location
@@ -64,19 +65,21 @@ impl Remote {
         }
     }
 
-    /// The files of `folder` are named for `run`.
-    pub async fn put_folder(&self, folder: &std::path::Path, run: Run) -> Result<()> {
+    /// Replaces this folder with the local `folder`, whose files must be named for `run`.
+    ///
+    /// It claims the ledger, uploads the files, points the ledger at them, and then deletes those of earlier runs.
+    pub async fn put_folder(&self, folder: &std::path::Path, run: RunId) -> Result<()> {
         let store = self.store.as_ref();
-        let (current, version) = Ledger::read(store, &self.key).await?.unzip();
+        let (published_ledger, version) = Ledger::read(store, &self.key).await?.unzip();
         let stale = self.require_replaceable().await?;
         // From here on, no run that began earlier can finish, so what those have uploaded is safe to delete.
-        let claim = Ledger { writer: run, ..current.unwrap_or(Ledger { run, files: 0, writer: run }) };
+        let claim = Ledger { writer: run, ..published_ledger.unwrap_or(Ledger { run, files: 0, writer: run }) };
         let claim = claim.write(store, &self.key, version.map_or(PutMode::Create, PutMode::Update)).await?;
         let mut files = files_in(folder)?;
-        files.retain(|file| Run::of_part(&name_of(file)).is_some());
+        files.retain(|file| RunId::of_part(&name_of(file)).is_some());
         for file in &files {
-            let below = file.strip_prefix(folder).unwrap_or(file).display();
-            upload(store, file, &Path::parse(format!("{}/{below}", self.key)).map_err(Error::from)?).await?;
+            let relative_path = file.strip_prefix(folder).unwrap_or(file).display();
+            upload(store, file, &Path::parse(format!("{}/{relative_path}", self.key)).map_err(Error::from)?).await?;
         }
         Ledger { run, files: files.len(), writer: run }.write(store, &self.key, PutMode::Update(claim)).await?;
         for object in stale {
@@ -89,42 +92,46 @@ impl Remote {
     }
 }
 
-/// The objects beneath `root` in order, less those of runs that are unfinished or have been replaced.
+/// Lists the objects beneath `root` in order, leaving out those of runs that are unfinished or have been replaced.
 pub async fn published(store: &dyn ObjectStore, root: &Path) -> Result<Vec<ObjectMeta>> {
     let mut objects: Vec<_> = store.list(Some(root)).try_collect().await?;
     objects.sort_by(|a, b| a.location.cmp(&b.location));
-    let (mut ledgers, mut kept) = (HashMap::<Path, Option<Ledger>>::new(), Vec::new());
+    let mut ledgers = HashMap::<Path, Option<Ledger>>::new();
+    let mut published = Vec::new();
     for object in objects {
-        let mut counts = true;
+        let mut is_published = true;
         if let Some(run) = run_of(&object) {
             let mut folders: Vec<_> = object.location.parts().collect();
             folders.pop();
-            // Folders beneath an output's own are its partitions.
+            // A folder named `column=value` may be a partition of an output, or may be an output itself.
             while folders.pop_if(|last| last.as_ref().contains('=')).is_some() {
-                counts &=
-                    ledger_allows(store, &mut ledgers, object.location.parts().take(folders.len() + 1), run).await?;
+                let partition = object.location.parts().take(folders.len() + 1);
+                is_published &= ledger_allows(store, &mut ledgers, partition, run).await?;
             }
-            counts &= ledger_allows(store, &mut ledgers, folders.into_iter(), run).await?;
+            is_published &= ledger_allows(store, &mut ledgers, folders.into_iter(), run).await?;
         }
-        kept.extend(counts.then_some(object));
+        published.extend(is_published.then_some(object));
     }
-    for (folder, ledger) in ledgers.iter().filter_map(|(folder, own)| Some((folder, (*own)?))) {
-        let all: Vec<_> = store.list(Some(folder)).try_collect().await?;
-        let current: Vec<_> = all.iter().filter(|own| run_of(own) == Some(ledger.run)).collect();
-        let wanted = current.iter().filter(|own| own.location.prefix_matches(root)).count();
-        let listed = kept.iter().filter(|own| run_of(own) == Some(ledger.run) && own.location.prefix_matches(folder));
-        if current.len() != ledger.files || listed.count() != wanted {
+    // Another run may have replaced a folder between the listing and the reading of its ledger, so check the counts.
+    for (folder, ledger) in ledgers.iter().filter_map(|(folder, ledger)| Some((folder, (*ledger)?))) {
+        let is_current = |object: &&ObjectMeta| run_of(object) == Some(ledger.run);
+        let folder_objects: Vec<_> = store.list(Some(folder)).try_collect().await?;
+        let current: Vec<_> = folder_objects.iter().filter(is_current).collect();
+        let expected_count = current.iter().filter(|object| object.location.prefix_matches(root)).count();
+        let listed = published.iter().filter(is_current).filter(|object| object.location.prefix_matches(folder));
+        if current.len() != ledger.files || listed.count() != expected_count {
             return Err(io::Error::other(format!("{folder} lacks some of its files, or was just replaced")).into());
         }
     }
-    Ok(kept)
+    Ok(published)
 }
 
+/// Whether `folder` has no ledger, or has one that publishes `run`. `ledgers` caches those that have been read.
 async fn ledger_allows<'a>(
     store: &dyn ObjectStore,
     ledgers: &mut HashMap<Path, Option<Ledger>>,
     folder: impl Iterator<Item = object_store::path::PathPart<'a>>,
-    run: Run,
+    run: RunId,
 ) -> Result<bool> {
     let folder: Path = folder.collect();
     if !ledgers.contains_key(&folder) {
@@ -133,17 +140,18 @@ async fn ledger_allows<'a>(
     Ok(ledgers[&folder].is_none_or(|ledger| ledger.run == run && ledger.files > 0))
 }
 
-fn run_of(object: &ObjectMeta) -> Option<Run> {
-    Run::of_part(object.location.filename()?)
+fn run_of(object: &ObjectMeta) -> Option<RunId> {
+    RunId::of_part(object.location.filename()?)
 }
 
+/// The hidden object beside a folder that says which run's files are its content.
 #[derive(Clone, Copy, PartialEq)]
 struct Ledger {
-    run: Run,
-    /// Zero until the first run has finished.
+    run: RunId,
+    /// How many files `run` wrote. It is zero until the folder's first run has finished.
     files: usize,
     /// The last run to begin. It makes each claim's bytes, and so its version, unlike any other's.
-    writer: Run,
+    writer: RunId,
 }
 
 impl Ledger {
@@ -161,7 +169,7 @@ impl Ledger {
         let version = UpdateVersion { e_tag: object.meta.e_tag.clone(), version: object.meta.version.clone() };
         let parse = |text: &str| match text.split(' ').collect::<Vec<_>>()[..] {
             [run, files, writer] => {
-                Some(Self { run: Run::parse(run)?, files: files.parse().ok()?, writer: Run::parse(writer)? })
+                Some(Self { run: RunId::parse(run)?, files: files.parse().ok()?, writer: RunId::parse(writer)? })
             }
             _ => None,
         };
@@ -169,12 +177,13 @@ impl Ledger {
         Ok(Some((ledger.ok_or_else(|| io::Error::other(format!("{key} is damaged")))?, version)))
     }
 
+    /// Writes the ledger on the condition in `mode`, and fails if another run has written it first.
     async fn write(self, store: &dyn ObjectStore, folder: &Path, mode: PutMode) -> Result<UpdateVersion> {
         let text = format!("{} {} {}", self.run, self.files, self.writer);
         match store.put_opts(&Self::key(folder)?, text.into(), mode.into()).await {
             Err(Error::Precondition { .. } | Error::AlreadyExists { .. }) => match Self::read(store, folder).await? {
                 // The write landed, its answer was lost, and it was the retry that was refused.
-                Some((found, version)) if found == self => Ok(version),
+                Some((stored, version)) if stored == self => Ok(version),
                 _ => Err(io::Error::other("another run is writing the same folder, and takes over").into()),
             },
             written => Ok(written?.into()),
@@ -182,6 +191,7 @@ impl Ledger {
     }
 }
 
+/// Uploads a file, in parts if it is large.
 async fn upload(store: &dyn ObjectStore, file: &std::path::Path, key: &Path) -> Result<()> {
     let mut file = File::open(file)?;
     let chunk_bytes = chunk_bytes(file.metadata()?.len());
@@ -203,7 +213,7 @@ async fn upload(store: &dyn ObjectStore, file: &std::path::Path, key: &Path) -> 
 }
 
 fn chunk_bytes(file_bytes: u64) -> usize {
-    CHUNK_BYTES.max(file_bytes.div_ceil(MOST_CHUNKS) as usize)
+    CHUNK_BYTES.max(file_bytes.div_ceil(MAX_CHUNKS) as usize)
 }
 
 #[test]
@@ -214,8 +224,9 @@ fn a_terabyte_is_uploaded_in_no_more_parts_than_s3_takes() {
 
 #[tokio::test]
 async fn the_retry_of_a_write_that_had_landed_is_not_another_runs() {
-    let (store, folder) = (object_store::memory::InMemory::new(), Path::from("scores"));
-    let [ours, theirs] = [Run::random(), Run::random()].map(|run| Ledger { run, files: 0, writer: run });
+    let store = object_store::memory::InMemory::new();
+    let folder = Path::from("scores");
+    let [ours, theirs] = [RunId::random(), RunId::random()].map(|run| Ledger { run, files: 0, writer: run });
     let version = ours.write(&store, &folder, PutMode::Create).await.unwrap();
     assert_eq!(ours.write(&store, &folder, PutMode::Create).await.unwrap(), version);
     assert!(theirs.write(&store, &folder, PutMode::Create).await.is_err());

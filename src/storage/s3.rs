@@ -19,13 +19,13 @@ pub fn open(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
     let has = |key| builder.get_config_value(&key).is_some();
     let is_true = |setting: &str| ["1", "true", "on", "yes", "y"].contains(&setting.to_lowercase().as_str());
     // Given none of these, the library would try the cloud's metadata address on its own.
-    let is_told_how = has(Key::AccessKeyId)
+    let has_credential_source = has(Key::AccessKeyId)
         || (has(Key::WebIdentityTokenFile) && has(Key::RoleArn))
         || has(Key::ContainerCredentialsRelativeUri)
         || (has(Key::ContainerCredentialsFullUri) && has(Key::ContainerAuthorizationTokenFile))
         || has(Key::MetadataEndpoint)
         || builder.get_config_value(&Key::SkipSignature).is_some_and(|skips| is_true(&skips));
-    if !is_told_how {
+    if !has_credential_source {
         return config_err!("no credentials for s3://{bucket}; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
     }
     // The library's 30 seconds cover a whole download, and a CSV file is one download.
