@@ -1,46 +1,58 @@
-//! The columns that relations are made of, and small readers and writers for them.
+//! The columns that relations are made of.
+//!
+//! A [`Role`] says which types a column accepts, and a [`Column`] gives a role a name. The helpers here declare a
+//! function's output fields. Those of [`arrays`](super::arrays) are re-exported, so a function needs only this module.
 
-use std::sync::Arc;
+use arrow::array::{Array, BooleanArray, RecordBatch};
+use arrow::buffer::NullBuffer;
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::{DataType, Field, Schema};
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringViewArray};
-use arrow::buffer::{NullBuffer, ScalarBuffer};
-use arrow::compute::{CastOptions, cast_with_options, filter_record_batch};
-use arrow::datatypes::{DataType, Field, Float64Type, Schema};
-
+pub use super::arrays::{convert, flags, integers, numbers, optional_numbers, read_numbers, read_texts, show, texts};
 use super::clock::Clock;
 use crate::engine::{Column, Result, Role, unpacked};
 
 pub const ID: Role = Role {
-    accepts: |found| is_whole(found) || found.is_string() || found.is_null(),
+    accepts: |data_type| is_whole(data_type) || data_type.is_string() || data_type.is_null(),
     expectation: "an integer or text; use CAST(… AS BIGINT), or encode(…, 'hex') for a binary id",
 };
 pub const CODE: Role = Role {
-    accepts: |found| is_whole(found) || found.is_string() || found.is_null(),
+    accepts: |data_type| is_whole(data_type) || data_type.is_string() || data_type.is_null(),
     expectation: "text or an integer; use CAST(… AS VARCHAR), but mind that a float has lost the zeros of 042 and 250.00",
 };
-pub const WHOLE: Role = Role { accepts: |found| is_whole(found) || found.is_null(), expectation: "an integer" };
+pub const WHOLE: Role =
+    Role { accepts: |data_type| is_whole(data_type) || data_type.is_null(), expectation: "an integer" };
 pub const TEXT: Role = Role { accepts: DataType::is_string, expectation: "text" };
+/// A point in time, of any type that a [`Clock`] can read.
 pub const MOMENT: Role = Role {
-    accepts: |found| Clock::of(found).is_some(),
+    accepts: |data_type| Clock::of(data_type).is_some(),
     expectation: "a date, a timestamp or a number; cast it, as in CAST(… AS DATE) or to_date(…, '%d/%m/%Y')",
 };
-pub const NUMBER: Role = Role { accepts: |found| found.is_numeric() || found.is_null(), expectation: "a number" };
+pub const NUMBER: Role =
+    Role { accepts: |data_type| data_type.is_numeric() || data_type.is_null(), expectation: "a number" };
+/// A binary label or prediction.
 pub const CLASS: Role = Role {
-    accepts: |found| *found == DataType::Boolean || found.is_numeric() || found.is_null(),
+    accepts: |data_type| *data_type == DataType::Boolean || data_type.is_numeric() || data_type.is_null(),
     expectation: "boolean, 0/1 or -1/1; compare it with the positive value, as in (outcome = 'yes')",
 };
 
 pub const PATIENT_ID: Column = Column { aliases: &["person_id", "subject_id"], ..Column::required("patient_id", &ID) };
+/// The time at which a prediction is made for a patient.
 pub const INDEX_TIME: Column = Column {
     aliases: &["index_date", "index_datetime", "prediction_time", "cohort_start_date", "cohort_start_datetime"],
     ..Column::required("index_time", &MOMENT)
 };
-/// For labels. Without their index time a fit would read each patient's whole record, the outcome included.
-pub const INDEX_TIME_OF_LABELS: Column = Column { is_lookalike: is_date, ..INDEX_TIME.optional() };
+/// The index time of a relation of labels. It is optional, but any date column is taken for a misnamed one, because
+/// without an index time a fit would read each patient's whole record, including the outcome.
+pub const INDEX_TIME_OF_LABELS: Column = Column {
+    is_lookalike: is_date,
+    is_candidate: |found| found.is_string() || is_whole(found),
+    ..INDEX_TIME.optional()
+};
 pub const LABEL: Column = Column::required("label", &CLASS);
 pub const SAMPLE_WEIGHT: Column = Column::required("sample_weight", &NUMBER).optional();
 
-/// By its type, or by its name, since a date may be text or a number.
+/// Whether a column looks like a date. Its name counts as well as its type, since a date may be text or a number.
 fn is_date(field: &Field) -> bool {
     let name = field.name().to_lowercase();
     let mut words = name.split(|character: char| !character.is_alphabetic());
@@ -49,12 +61,13 @@ fn is_date(field: &Field) -> bool {
         || ["index_day", "index_hour", "t0"].contains(&name.as_str())
 }
 
-/// Databases export integers as decimals too.
+/// Whether a type holds only integers. Decimals of scale 0 count, because databases often export integers so.
 pub fn is_whole(data_type: &DataType) -> bool {
     data_type.is_integer()
         || matches!(data_type, DataType::Decimal32(_, 0) | DataType::Decimal64(_, 0) | DataType::Decimal128(_, 0))
 }
 
+/// Declares a nullable output column.
 pub fn field(name: &str, data_type: DataType) -> Field {
     Field::new(name, data_type, true)
 }
@@ -67,64 +80,26 @@ pub fn number_field(name: &str) -> Field {
     field(name, DataType::Float64)
 }
 
-/// An input's columns, for an output that carries them, less those that it has new values for.
+/// Returns the fields of an input that a function copies to its output, except those named in `replaced`.
 pub fn carried_fields(input: &Schema, replaced: &[&str]) -> Vec<Field> {
-    let kept = input.fields().iter().filter(|own| !replaced.iter().any(|name| own.name().eq_ignore_ascii_case(name)));
-    kept.map(|own| own.as_ref().clone().with_nullable(true)).collect()
+    let is_replaced = |field: &Field| replaced.iter().any(|name| field.name().eq_ignore_ascii_case(name));
+    let kept = input.fields().iter().filter(|field| !is_replaced(field));
+    kept.map(|field| field.as_ref().clone().with_nullable(true)).collect()
 }
 
-/// A cast that fails where Arrow's default would give null.
-pub fn convert(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
-    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
-}
-
-/// The values at nulls are arbitrary.
-pub fn read_numbers(array: &dyn Array) -> Result<ScalarBuffer<f64>> {
-    Ok(convert(array, &DataType::Float64)?.as_primitive::<Float64Type>().values().clone())
-}
-
-pub fn read_texts(array: &dyn Array) -> Result<StringViewArray> {
-    Ok(convert(array, &DataType::Utf8View)?.as_string_view().clone())
-}
-
-pub fn numbers(values: impl IntoIterator<Item = f64>) -> ArrayRef {
-    Arc::new(Float64Array::from_iter_values(values))
-}
-
-pub fn texts(values: impl IntoIterator<Item = impl AsRef<str>>) -> ArrayRef {
-    Arc::new(StringViewArray::from_iter_values(values))
-}
-
-/// Those of `names` that the relation has.
+/// Returns those of `names` that are columns of `schema`.
 pub fn present(schema: &Schema, names: &[&'static str]) -> Vec<&'static str> {
     names.iter().copied().filter(|name| schema.column_with_name(name).is_some()).collect()
 }
 
-/// The rows with no null in `required`, and how many others there were.
+/// Drops the rows that have a null in a `required` column. Returns the other rows, and the number dropped.
 pub fn complete_rows(batch: RecordBatch, required: &[&str]) -> Result<(RecordBatch, usize)> {
     let nulls = required.iter().map(|&name| batch[name].logical_nulls());
-    match nulls.fold(None, |all, own| NullBuffer::union(all.as_ref(), own.as_ref())) {
+    match nulls.fold(None, |combined, column| NullBuffer::union(combined.as_ref(), column.as_ref())) {
         Some(valid) if valid.null_count() > 0 => {
             let complete = filter_record_batch(&batch, &BooleanArray::new(valid.inner().clone(), None))?;
             Ok((complete, valid.null_count()))
         }
         _ => Ok((batch, 0)),
     }
-}
-
-/// A value as the user would write it, for a message.
-pub fn show(array: &dyn Array, row: usize) -> String {
-    arrow::util::display::array_value_to_string(array, row).unwrap_or_default()
-}
-
-pub fn integers(values: impl IntoIterator<Item = usize>) -> ArrayRef {
-    Arc::new(Int64Array::from_iter_values(values.into_iter().map(|value| value as i64)))
-}
-
-pub fn flags(values: impl IntoIterator<Item = bool>) -> ArrayRef {
-    Arc::new(values.into_iter().collect::<BooleanArray>())
-}
-
-pub fn optional_numbers(values: impl IntoIterator<Item = Option<f64>>) -> ArrayRef {
-    Arc::new(values.into_iter().collect::<Float64Array>())
 }

@@ -1,12 +1,17 @@
-//! What a model does about codes that it has never seen.
+//! Checks that the input to a model resembles what the model was trained on.
+//!
+//! A model ignores codes that it has never seen, so an input from another vocabulary would get plausible but
+//! meaningless scores. The *coverage* of an input is the share of it that the model knows. `min_coverage => 0` turns
+//! off every refusal here.
 
 use super::vocabulary::Vocabulary;
 use crate::engine::{Job, Kind, Parameter, Result, Value, fail, plural};
 
+/// The least coverage to accept, as a fraction of the coverage of the training input.
 pub const MIN_COVERAGE: Parameter =
     Parameter::with_default("min_coverage", Kind::Number(0.0, 1.0), Value::Number(0.5)).named_only();
 
-/// How often an input has each of its codes, summed over its parts.
+/// How often an input uses each of its codes, summed over its parts.
 #[derive(Default)]
 pub struct Usage {
     pub codes: Vocabulary,
@@ -14,34 +19,41 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// Adds the counts of one part. Every part of an input has the same `codes`.
     pub fn add(&mut self, codes: &Vocabulary, mut uses: Vec<u64>) {
-        uses.iter_mut().zip(&self.uses).for_each(|(own, earlier)| *own += earlier);
-        (self.codes, self.uses) = (codes.clone(), uses);
+        uses.iter_mut().zip(&self.uses).for_each(|(count, earlier)| *count += earlier);
+        self.codes = codes.clone();
+        self.uses = uses;
     }
 }
 
+/// The codes or features that a model knows.
 pub struct Known<'a> {
     pub codes: &'a Vocabulary,
-    /// The share of the training input that they covered.
+    /// The share of the training input that `codes` covered.
     pub coverage: f64,
+    /// What a message calls one of them: "code" or "feature".
     pub noun: &'static str,
 }
 
 impl Known<'_> {
-    /// Counts the unknown codes, and refuses an input that has too many. `uses` says how often it has each code.
+    /// Tells the user about unknown codes, and refuses an input that has too many. `uses` says how often the input
+    /// uses each of its codes.
     pub fn check(&self, job: &Job, input: &Vocabulary, uses: &[u64]) -> Result<()> {
-        let (noun, translation) = (self.noun, input.translate(self.codes));
+        let noun = self.noun;
+        let translation = input.translate(self.codes);
         let unknown = || (0..input.len()).filter(|&code| translation[code].is_none() && uses[code] > 0);
-        let Some(commonest) = unknown().rev().max_by_key(|&code| uses[code]) else { return Ok(()) };
-        let coverage = 1.0 - unknown().map(|code| uses[code]).sum::<u64>() as f64 / uses.iter().sum::<u64>() as f64;
-        let ratio = job.arguments.number("min_coverage");
-        if ratio > 0.0 && (coverage < ratio * self.coverage || coverage == 0.0) {
+        let Some(commonest_unknown) = unknown().rev().max_by_key(|&code| uses[code]) else { return Ok(()) };
+        let unknown_uses: u64 = unknown().map(|code| uses[code]).sum();
+        let coverage = 1.0 - unknown_uses as f64 / uses.iter().sum::<u64>() as f64;
+        let min_coverage = job.arguments.number("min_coverage");
+        if min_coverage > 0.0 && (coverage < min_coverage * self.coverage || coverage == 0.0) {
             fail!(
                 "the model knows {:.1}% of this input, against {:.1}% in training, so its {noun}s are probably from \
                  another vocabulary (it has '{}', the model has '{}'); map them, or lower min_coverage",
                 100.0 * coverage,
                 100.0 * self.coverage,
-                input.name(commonest as u32),
+                input.name(commonest_unknown as u32),
                 self.codes.names().next().unwrap_or_default(),
             );
         }
@@ -55,32 +67,37 @@ impl Known<'_> {
     }
 }
 
-/// An absent feature counts as zero. If most samples had it and now none has, its arm of a `UNION ALL` was forgotten.
+/// Fails if a feature that most training samples had is missing from all of these samples.
+///
+/// An absent feature counts as zero, so a forgotten arm of a `UNION ALL` would otherwise go unnoticed. `prevalence` is
+/// the share of the training samples that had each `known` feature.
 pub fn require_usual_features(
     job: &Job,
     known: &Vocabulary,
     prevalence: &[f64],
-    given: &Vocabulary,
-    samples: usize,
+    input: &Vocabulary,
+    sample_count: usize,
 ) -> Result<()> {
-    let present = known.translate(given);
-    let beyond_chance = |share: f64| share > 0.5 && (1.0 - share).powf(samples as f64) < 1e-9;
-    let missing = (0..present.len()).find(|&at| present[at].is_none() && beyond_chance(prevalence[at]));
-    if let Some(at) = missing.filter(|_| job.arguments.number("min_coverage") > 0.0) {
+    let translation = known.translate(input);
+    let is_absence_unlikely = |share: f64| share > 0.5 && (1.0 - share).powf(sample_count as f64) < 1e-9;
+    let missing =
+        (0..known.len()).find(|&feature| translation[feature].is_none() && is_absence_unlikely(prevalence[feature]));
+    if let Some(feature) = missing.filter(|_| job.arguments.number("min_coverage") > 0.0) {
         fail!(
             "{:.0}% of the training samples had the feature '{}', and none of these has; add it, or set min_coverage => 0",
-            100.0 * prevalence[at],
-            known.name(at as u32)
+            100.0 * prevalence[feature],
+            known.name(feature as u32)
         );
     }
     Ok(())
 }
 
-/// A few samples may well have nothing on record. If a whole population has, the input is empty or does not fit it.
-pub fn require_some_match(job: &Job, relation: &str, bare: usize, samples: usize) -> Result<()> {
-    if bare == samples
+/// Fails if no sample has a row of `relation`. A few samples may well have nothing on record, but if a whole population
+/// has nothing, the relation is empty or its keys do not match. `unmatched` counts the samples that have no row.
+pub fn require_some_match(job: &Job, relation: &str, unmatched: usize, samples: usize) -> Result<()> {
+    if unmatched == samples
         && samples >= FEWEST_TO_REFUSE
-        && job.arguments.optional::<f64>("min_coverage").is_some_and(|ratio| ratio > 0.0)
+        && job.arguments.optional::<f64>("min_coverage").is_some_and(|min_coverage| min_coverage > 0.0)
     {
         fail!(
             "none of the {samples} samples has a row of `{relation}`; check that it has rows and that patient_id and index_time fit it, or set min_coverage => 0"
@@ -89,5 +106,5 @@ pub fn require_some_match(job: &Job, relation: &str, bare: usize, samples: usize
     Ok(())
 }
 
-/// Fewer samples than this may all lack rows, so that one new patient can be scored.
+/// A population smaller than this is never refused for having no rows, so that one new patient can be scored.
 pub const FEWEST_TO_REFUSE: usize = 20;

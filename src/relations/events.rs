@@ -1,4 +1,6 @@
-//! The events relation: `patient_id, time, code`.
+//! Reads the events relation, `patient_id, time, code`, into each sample's history.
+//!
+//! Events may also have an `index_time`, as those from `observation_window` do. No event may then be later than it.
 
 use std::sync::mpsc;
 
@@ -10,9 +12,9 @@ use phenosql_kernels::graph::Event;
 
 use super::clock::{self, Clock, index_ticks, ticks_in};
 use super::columns::{CODE, INDEX_TIME, MOMENT, PATIENT_ID, show};
-use super::gather::{Holding, Item, Parts, gather};
+use super::gather::{Holding, Parts, gather};
+use super::item::{Item, pack, unpack};
 use super::samples::SampleKey;
-use super::spill::{pack, unpack};
 use super::vocabulary::Interner;
 use crate::engine::{Column, Input, Kind, Others, Parameter, Result, Shape, fail};
 
@@ -23,7 +25,7 @@ pub const EVENTS: Shape =
 
 pub const EVENTS_PARAMETER: Parameter = Parameter::required("events", Kind::Relation(&EVENTS));
 
-/// The code of a visit at which nothing was seen.
+/// Stands for a null code, which marks a visit at which nothing was observed.
 pub const NO_CODE: u32 = u32::MAX;
 
 impl Item for Event {
@@ -33,13 +35,15 @@ impl Item for Event {
         Self { code: ranks.get(self.code as usize).copied().unwrap_or(NO_CODE), ..self }
     }
 
-    fn arrange(rows: &mut Rows<Self>) {
-        rows.for_each_row(|own| {
+    fn sort(rows: &mut Rows<Self>) {
+        rows.for_each_row(|history| {
             // Extracts are mostly in order of time already, and then only each visit's few codes need sorting.
-            if !own.is_sorted_by_key(|event| event.time) {
-                own.sort_unstable_by_key(|event| event.time);
+            if !history.is_sorted_by_key(|event| event.time) {
+                history.sort_unstable_by_key(|event| event.time);
             }
-            own.chunk_by_mut(|a, b| a.time == b.time).for_each(|visit| visit.sort_unstable_by_key(|event| event.code));
+            history
+                .chunk_by_mut(|a, b| a.time == b.time)
+                .for_each(|visit| visit.sort_unstable_by_key(|event| event.code));
         });
     }
 
@@ -53,28 +57,30 @@ impl Item for Event {
     }
 }
 
+/// Returns the clock of the events' times, after checking that they can be compared with any index time.
 pub fn clock(events: &Schema) -> Result<Clock> {
     comparison_type(events)?;
     Ok(Clock::of_checked(events.field_with_name("time")?.data_type()))
 }
 
-/// Each sample's events, in order of time and then code.
+/// Reads each sample's events, in order of time and then code.
 pub fn read(input: Input, holding: Holding) -> Result<Parts<Event>> {
     let schema = input.schema();
     read_as(input, &SampleKey::of(&schema)?, holding, schema.field_with_name("time")?.data_type())
 }
 
-/// As [`read`], with times as ticks of `time_type`.
+/// Like [`read`], but groups by `key`, and gives times as ticks of `time_type`.
 pub fn read_as(input: Input, key: &SampleKey, holding: Holding, time_type: &DataType) -> Result<Parts<Event>> {
     read_requiring(input, key, holding, time_type.clone(), &["time", "code"])
 }
 
-/// As [`read`], but a null code is kept, as [`NO_CODE`].
+/// Like [`read`], but groups by `key`, and keeps a row with a null code as [`NO_CODE`].
 pub fn read_observations(input: Input, key: &SampleKey, holding: Holding) -> Result<Parts<Event>> {
     let time_type = input.schema().field_with_name("time")?.data_type().clone();
     read_requiring(input, key, holding, time_type, &["time"])
 }
 
+/// Reads the events that have no null in a `required` column.
 fn read_requiring(
     input: Input,
     key: &SampleKey,
@@ -82,41 +88,44 @@ fn read_requiring(
     time_type: DataType,
     required: &[&'static str],
 ) -> Result<Parts<Event>> {
-    let (clock, comparison) = (Clock::of_checked(&time_type), comparison_type(&input.schema())?);
-    let (witnesses, witnessed) = mpsc::channel();
+    let clock = Clock::of_checked(&time_type);
+    let comparison = comparison_type(&input.schema())?;
+    // Each batch sends one of its times, and those decide whether the whole column is YYYYMMDD numbers.
+    let (witness_sender, witnesses) = mpsc::channel();
     let histories = gather(input, key, holding, required, move |batch, codes| {
-        comparison.as_ref().map_or(Ok(()), |common| refuse_future(batch, common))?;
+        if let Some(common) = &comparison {
+            refuse_future(batch, common)?;
+        }
         let times = ticks_in(&time_type, &batch["time"])?;
-        clock.least_like_date_digits(times.iter().copied()).map(|time| witnesses.send(time));
+        clock.date_digits_witness(times.iter().copied()).map(|time| witness_sender.send(time));
         from_columns(&times, &batch["code"], codes)
     })?;
-    clock.refuse_date_digits("time", witnessed.try_iter())?;
+    clock.refuse_date_digits("time", witnesses.try_iter())?;
     Ok(histories)
 }
 
+/// Pairs each time with its code, as numbered by `interner`. A null code becomes [`NO_CODE`].
 pub fn from_columns(times: &[i64], codes: &dyn Array, interner: &mut Interner) -> Result<Vec<Event>> {
     let numbers = match codes.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
         None => interner.codes(codes)?,
         Some(nulls) => {
             let mut numbers = vec![NO_CODE; codes.len()];
-            let present = interner.codes(&filter(codes, &BooleanArray::new(nulls.inner().clone(), None))?)?;
-            nulls.valid_indices().zip(present).for_each(|(row, code)| numbers[row] = code);
+            let non_null = interner.codes(&filter(codes, &BooleanArray::new(nulls.inner().clone(), None))?)?;
+            nulls.valid_indices().zip(non_null).for_each(|(row, code)| numbers[row] = code);
             numbers
         }
     };
     Ok(times.iter().zip(numbers).map(|(&time, code)| Event { time, code }).collect())
 }
 
-/// The type in which an event's time is compared with its index time, if it has one.
+/// Returns the type in which an event's time is compared with its index time, if it has one.
 fn comparison_type(events: &Schema) -> Result<Option<DataType>> {
     let Ok(index_time) = events.field_with_name("index_time") else { return Ok(None) };
-    clock::comparison_type(
-        ("time", events.field_with_name("time")?.data_type()),
-        ("index_time", index_time.data_type()),
-    )
-    .map(Some)
+    let time = events.field_with_name("time")?;
+    clock::comparison_type(("time", time.data_type()), ("index_time", index_time.data_type())).map(Some)
 }
 
+/// Fails if an event is later than its index time, since it would leak the future into a prediction.
 fn refuse_future(batch: &RecordBatch, common: &DataType) -> Result<()> {
     let times = ticks_in(common, &batch["time"])?;
     let [_, index_times] = index_ticks(common, &batch["index_time"])?;

@@ -1,17 +1,18 @@
-//! The features relation: `patient_id, feature, weight`.
+//! Reads and writes the features relation, `patient_id, feature, weight`.
+//!
+//! It is a sparse matrix with a row for each value. A feature that a sample lacks counts as zero.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
 use phenosql_kernels::Rows;
 use phenosql_kernels::classifier::{Feature, MAX_VALUE};
 use rayon::prelude::*;
-use twox_hash::XxHash64;
 
 use super::columns::{CODE, INDEX_TIME, NUMBER, PATIENT_ID, number_field, numbers, read_numbers, show, text_field};
 use super::events;
-use super::gather::{Gathered, Holding, Item, gather};
+use super::gather::{Gathered, Holding, gather};
+use super::item::{Item, pack, unpack};
 use super::samples::{SampleKey, Samples, key_fields};
-use super::spill::{pack, unpack};
 use super::vocabulary::Vocabulary;
 use crate::engine::{Arguments, Column, Input, Job, Others, Result, Shape, fail, plural};
 
@@ -28,8 +29,10 @@ pub const FEATURES: Shape = Shape {
 impl Item for Feature {
     type Bytes = [u8; 12];
 
-    fn arrange(rows: &mut Rows<Self>) {
-        rows.for_each_row(|own| own.sort_unstable_by_key(|feature| (feature.column, feature.value.to_bits())));
+    fn sort(rows: &mut Rows<Self>) {
+        rows.for_each_row(|features| {
+            features.sort_unstable_by_key(|feature| (feature.column, feature.value.to_bits()))
+        });
     }
 
     fn to_bytes(self) -> Self::Bytes {
@@ -46,46 +49,41 @@ impl Item for Feature {
     }
 }
 
-/// The output columns of a function that makes features for the samples of `input`.
+/// Returns the output columns of a function that makes features for the samples of `input`.
 pub fn fields(input: &Schema) -> Vec<Field> {
     [key_fields(input), vec![text_field("feature"), number_field("weight")]].concat()
 }
 
+/// Plans a function that makes features from its `events` argument.
 pub fn fields_for_events(arguments: &Arguments) -> Result<Vec<Field>> {
     events::clock(arguments.schema("events")).map(|_| fields(arguments.schema("events")))
 }
 
-/// Each row is a sample, a feature and a weight.
+/// Builds an output batch. Each row is a sample's number, a feature's number in `names`, and a weight.
 pub fn batch(job: &Job, samples: &Samples, names: &Vocabulary, rows: &[(usize, u32, f64)]) -> Result<RecordBatch> {
     job.batch(rows.len(), |name| match name {
-        "feature" => names.column(rows.iter().map(|row| row.1)),
-        "weight" => Ok(numbers(rows.iter().map(|row| row.2))),
-        key => samples.column(key, rows.iter().map(|row| row.0 as u32)),
+        "feature" => names.column(rows.iter().map(|&(_, feature, _)| feature)),
+        "weight" => Ok(numbers(rows.iter().map(|&(_, _, weight)| weight))),
+        key => samples.column(key, rows.iter().map(|&(sample, _, _)| sample as u32)),
     })
 }
 
-/// Such as `signature_qkzt_01`. The letters come from each feature's heaviest codes, so the features of unlike fits
-/// can be combined, and a classifier cannot mistake one set for the other.
-pub fn numbered<'a>(kind: &str, count: usize, heaviest: impl Iterator<Item = &'a str>) -> Vocabulary {
-    let hash = XxHash64::oneshot(0, heaviest.collect::<Vec<_>>().join("\n").as_bytes());
-    let letters: String = hash.to_le_bytes()[..4].iter().map(|byte| char::from(b'a' + byte % 26)).collect();
-    let digits = count.to_string().len();
-    Vocabulary::new((1..=count).map(|number| format!("{kind}_{letters}_{number:0digits$}")))
-}
-
-/// Each sample's features, in order of name. Rows for the same feature add up.
+/// Reads each sample's features, in order of name. Rows for the same feature are added up.
 pub fn read(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
     let job = input.job;
-    Ok(added_up(job, read_rows(input, key)?))
+    Ok(sum_repeats(job, read_rows(input, key)?))
 }
 
-/// As [`read`], but a value that stands twice is an error. It is likelier an age that a join has repeated than two
-/// equal amounts, and the sum would pass for a real age. Rows of 1 are a count.
+/// Like [`read`], but fails if a sample has the same value of a feature twice.
+///
+/// That is more likely an age that a join has repeated than two equal amounts, and the sum would pass for a real age.
+/// Repeated values of 0 or 1 are allowed, since they add up to a count.
 pub fn read_covariates(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
     let job = input.job;
     let covariates = read_rows(input, key)?;
     for (sample, row) in covariates.rows.iter().enumerate() {
         let is_repeat = |pair: &&[Feature]| pair[0].column == pair[1].column && pair[0].value == pair[1].value;
+        // The braces copy the value, because a field of a packed struct cannot be borrowed.
         if let Some(pair) = row.windows(2).filter(is_repeat).find(|pair| ![0.0, 1.0].contains(&{ pair[0].value })) {
             let Feature { column, value } = pair[0];
             fail!(
@@ -95,7 +93,7 @@ pub fn read_covariates(input: Input, key: &SampleKey) -> Result<Gathered<Feature
             );
         }
     }
-    Ok(added_up(job, covariates))
+    Ok(sum_repeats(job, covariates))
 }
 
 fn read_rows(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
@@ -107,24 +105,21 @@ fn read_rows(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
                 "feature '{feature}' of patient {patient} is {weight}; a weight must be a number within ±{MAX_VALUE:e}"
             );
         }
-        Ok(names
-            .codes(&batch["feature"])?
-            .into_iter()
-            .zip(&values)
-            .map(|(column, &value)| Feature { column, value })
-            .collect())
+        let columns = names.codes(&batch["feature"])?;
+        Ok(columns.into_iter().zip(&values).map(|(column, &value)| Feature { column, value }).collect())
     })?;
     Ok(features.whole())
 }
 
-fn added_up(job: &Job, mut features: Gathered<Feature>) -> Gathered<Feature> {
+/// Merges the rows that a sample has for one feature, and tells the user if there were any.
+fn sum_repeats(job: &Job, mut features: Gathered<Feature>) -> Gathered<Feature> {
     let repeats_in = |sample| features.rows[sample].windows(2).filter(|pair| pair[0].column == pair[1].column).count();
     if let repeats @ 1.. = (0..features.rows.len()).into_par_iter().map(repeats_in).sum() {
         job.notify(&format!("{} repeated a sample's feature; their weights were added up", plural(repeats, "row")));
         features.rows.merge_neighbours(|kept, feature| {
-            let same = kept.column == feature.column;
-            kept.value += if same { feature.value } else { 0.0 };
-            same
+            let is_repeat = kept.column == feature.column;
+            kept.value += if is_repeat { feature.value } else { 0.0 };
+            is_repeat
         });
     }
     features

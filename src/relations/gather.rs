@@ -1,144 +1,204 @@
-//! Reads a relation, in any order and from any number of partitions, into one compact row for each sample.
+//! Groups the rows of a relation by sample, whatever their order and however many partitions they come from.
+//!
+//! Each partition turns its rows into compact [`Item`]s, and numbers samples and codes as it meets them. At the end the
+//! numberings are merged into sorted ones, so the result does not depend on how the input was divided. A partition that
+//! outgrows its share of memory [spills](super::spill) to disk, if the caller can work on some samples at a time.
+
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use datafusion::execution::disk_manager::DiskManager;
 use phenosql_kernels::{Control, Extent, Rows};
 
 use super::columns::{complete_rows, present};
+use super::item::Item;
 use super::samples::{KEY_COLUMNS, SampleKey, Samples};
-use super::spill::{Merge, Spill};
+use super::spill::{Merge, Spill, SpilledPartition};
 use super::vocabulary::{Interner, Vocabulary};
 use crate::engine::{Input, Job, Result};
 
-/// What one input row becomes.
-pub trait Item: Copy + Default + Send + 'static {
-    /// Its form on disk.
-    type Bytes: AsRef<[u8]> + AsMut<[u8]> + Default;
-
-    /// Swaps each code's number for its rank.
-    fn renumber(self, ranks: &[u32]) -> Self;
-    /// Puts each sample's items in their one order.
-    fn arrange(rows: &mut Rows<Self>);
-    fn to_bytes(self) -> Self::Bytes;
-    fn from_bytes(bytes: Self::Bytes) -> Self;
-}
-
+/// Some or all of the samples of a relation, with their items.
 pub struct Gathered<T> {
     pub samples: Samples,
+    /// The codes of the whole relation, including any that these samples do not use.
     pub codes: Vocabulary,
+    /// The items of each sample.
     pub rows: Rows<T>,
-    /// Whether no later part follows.
+    /// Whether this is the last part of the relation.
     pub is_last: bool,
 }
 
+/// How much of a relation the caller needs in memory at once.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Holding {
-    /// For work that needs all samples at once.
+    /// The caller needs all the samples, as a fit does.
     Whole,
-    /// A large input goes through a temporary file, and comes back some samples at a time.
+    /// The caller can take some samples at a time, so a large input may spill to disk.
     Parts,
 }
 
-/// All the samples in order, in at least one part. Every part has all the codes.
+/// A gathered relation, which yields all its samples in order, in one or more parts.
 pub enum Parts<T> {
     Whole(Gathered<T>),
-    Spilled { spills: Vec<(Spill, Vec<u32>)>, codes: Vocabulary, key: SampleKey },
+    Spilled(Spilled),
 }
 
-/// What one partition has read, in its own numbering.
+/// A relation whose items are all on disk.
+pub struct Spilled {
+    partitions: Vec<SpilledPartition>,
+    codes: Vocabulary,
+    key: SampleKey,
+}
+
+/// What one partition of the input has read so far, with its own numbering of codes.
 #[derive(Default)]
 struct Partition<T> {
     codes: Interner,
-    held: Held<T>,
+    buffer: Buffer<T>,
     spill: Option<Spill>,
-    skipped: usize,
+    /// Set once the disk manager turns out to have no local files. The partition then stays in memory.
+    cannot_spill: bool,
+    skipped_rows: usize,
 }
 
+/// The items that a partition holds in memory, with its own numbering of samples.
 #[derive(Default)]
-struct Held<T> {
+struct Buffer<T> {
     samples: Interner,
-    pieces: Vec<Piece<T>>,
+    batches: Vec<ItemBatch<T>>,
     bytes: usize,
 }
 
-struct Piece<T> {
-    /// Sample and length.
-    runs: Vec<(u32, u32)>,
+/// The items of one input batch, in the order of its rows.
+struct ItemBatch<T> {
+    runs: Vec<SampleRun>,
     items: Vec<T>,
 }
 
-/// A row with a null in its key, or in a `required` column, is skipped.
+/// Consecutive items that belong to one sample.
+struct SampleRun {
+    sample: u32,
+    length: u32,
+}
+
+/// Reads all of `input` and groups it by `key`.
+///
+/// `read_items` makes one item of each row of a batch, and numbers its codes with the interner. Rows with a null in
+/// their key or in a `required` column are skipped first, and the user is told how many.
 pub fn gather<T: Item>(
     input: Input,
     key: &SampleKey,
     holding: Holding,
     required: &[&'static str],
-    read: impl Fn(&RecordBatch, &mut Interner) -> Result<Vec<T>> + Send + Sync + 'static,
+    read_items: impl Fn(&RecordBatch, &mut Interner) -> Result<Vec<T>> + Send + Sync + 'static,
 ) -> Result<Parts<T>> {
-    let (job, relation) = (input.job, input.name);
+    let job = input.job;
+    let relation = input.name;
     let required = [present(&input.schema(), &KEY_COLUMNS), required.to_vec()].concat();
-    let (own_key, own_required) = (key.clone(), required.clone());
-    let room = job.room_before_spilling().filter(|_| holding == Holding::Parts).map(|all| all / input.partitions());
-    let mut partitions = input.fold(move |partition: &mut Partition<T>, batch| {
-        let (batch, skipped) = complete_rows(batch, &own_required)?;
-        partition.skipped += skipped;
-        let ((keys, lengths), held) = (own_key.runs(&batch)?, &mut partition.held);
-        let samples_before = held.samples.bytes();
-        let runs = keys.iter().map(|key| held.samples.number(key.data())).zip(lengths).collect();
-        let piece = held.pieces.push_mut(Piece { runs, items: read(&batch, &mut partition.codes)? });
-        held.bytes += size_of_val(&*piece.runs) + size_of_val(&*piece.items) + held.samples.bytes() - samples_before;
-        if room.is_some_and(|room| held.bytes > room) {
-            partition.spill()?;
+    let disk = job.disk_manager();
+    let spill_threshold =
+        job.room_before_spilling().filter(|_| holding == Holding::Parts).map(|bytes| bytes / input.partitions());
+    let mut partitions = input.fold({
+        let key = key.clone();
+        let required = required.clone();
+        let disk = Arc::clone(&disk);
+        move |partition: &mut Partition<T>, batch| {
+            let (batch, skipped_rows) = complete_rows(batch, &required)?;
+            partition.skipped_rows += skipped_rows;
+            let runs = partition.buffer.number_samples(&key, &batch)?;
+            let items = read_items(&batch, &mut partition.codes)?;
+            partition.buffer.push(ItemBatch { runs, items });
+            if spill_threshold.is_some_and(|threshold| partition.buffer.bytes > threshold) {
+                partition.spill_buffer(&disk)?;
+            }
+            Ok(partition.buffer.bytes)
         }
-        Ok(partition.held.bytes)
     })?;
-    job.report_skipped(relation, partitions.iter().map(|partition| partition.skipped).sum(), &required);
+    job.report_skipped(relation, partitions.iter().map(|partition| partition.skipped_rows).sum(), &required);
 
-    let (codes, ranks) = Interner::merge(partitions.iter_mut().map(|own| std::mem::take(&mut own.codes)).collect());
-    let (codes, bytes) = (Vocabulary::from_keys(&codes), partitions.iter().map(|own| own.held.bytes).sum());
-    if partitions.iter().any(|own| own.spill.is_some()) {
-        partitions.iter_mut().try_for_each(Partition::spill)?;
-        job.release(bytes);
-        let spills: Vec<_> = partitions.into_iter().filter_map(|own| own.spill).zip(ranks).collect();
-        job.count("spilled_bytes", spills.iter().map(|(spill, _)| spill.bytes()).sum());
-        return Ok(Parts::Spilled { spills, codes, key: key.clone() });
+    let interners = partitions.iter_mut().map(|partition| std::mem::take(&mut partition.codes)).collect();
+    let (sorted_codes, code_ranks) = Interner::merge(interners);
+    let codes = Vocabulary::from_keys(&sorted_codes);
+    let buffered_bytes = partitions.iter().map(|partition| partition.buffer.bytes).sum();
+
+    if partitions.iter().any(|partition| partition.spill.is_some()) {
+        // The merge reads only from disk, so every partition must now have a spill, with all its items in it.
+        partitions.iter_mut().try_for_each(|partition| partition.spill_buffer(&disk))?;
+        job.release(buffered_bytes);
+        let spills = partitions.into_iter().map(|partition| partition.spill.expect("partitions share a disk manager"));
+        let partitions = spills.zip(code_ranks).map(|(spill, code_ranks)| SpilledPartition { spill, code_ranks });
+        let spilled = Spilled { partitions: partitions.collect(), codes, key: key.clone() };
+        job.count("spilled_bytes", spilled.bytes());
+        return Ok(Parts::Spilled(spilled));
     }
-    let held: Vec<_> = partitions.into_iter().map(|own| own.held).collect();
-    job.reserve(held.iter().flat_map(|own| &own.pieces).map(|own| size_of_val(&*own.items)).sum())?;
-    let (keys, mut rows) = by_sample(held, |partition, item| item.renumber(&ranks[partition]));
-    job.release(bytes);
+
+    let buffers: Vec<_> = partitions.into_iter().map(|partition| partition.buffer).collect();
+    // Grouping copies the items, so they are held twice for a moment.
+    job.reserve(buffers.iter().flat_map(|buffer| &buffer.batches).map(|batch| size_of_val(&*batch.items)).sum())?;
+    let (keys, mut rows) = group_by_sample(buffers, |partition, item| item.renumber(&code_ranks[partition]));
+    job.release(buffered_bytes);
     job.reserve(keys.len() * Samples::BYTES_EACH)?;
     job.count("samples", keys.len());
-    T::arrange(&mut rows);
+    T::sort(&mut rows);
     Ok(Parts::Whole(Gathered { samples: key.samples(keys)?, codes, rows, is_last: true }))
 }
 
-impl<T: Item> Partition<T> {
-    fn spill(&mut self) -> Result<()> {
-        let (keys, rows) = by_sample(vec![std::mem::take(&mut self.held)], |_, item| item);
-        let spill = self.spill.take().map_or_else(Spill::new, Ok)?;
-        self.spill.insert(spill).add_run(&keys, &rows)
+impl<T> Buffer<T> {
+    /// Splits a batch into runs of one sample each, and gives any new sample a number.
+    fn number_samples(&mut self, key: &SampleKey, batch: &RecordBatch) -> Result<Vec<SampleRun>> {
+        let (keys, lengths) = key.runs(batch)?;
+        let bytes_before = self.samples.bytes();
+        let samples = keys.iter().map(|key| self.samples.number(key.data()));
+        let runs = samples.zip(lengths).map(|(sample, length)| SampleRun { sample, length }).collect();
+        self.bytes += self.samples.bytes() - bytes_before;
+        Ok(runs)
+    }
+
+    fn push(&mut self, batch: ItemBatch<T>) {
+        self.bytes += size_of_val(&*batch.runs) + size_of_val(&*batch.items);
+        self.batches.push(batch);
     }
 }
 
-/// The samples' keys in order, and their items. `adapt` is told which of `held` an item is from.
-fn by_sample<T: Item>(held: Vec<Held<T>>, adapt: impl Fn(usize, T) -> T) -> (Vec<Box<[u8]>>, Rows<T>) {
-    let (samples, pieces): (Vec<_>, Vec<_>) = held.into_iter().map(|own| (own.samples, own.pieces)).unzip();
-    let (keys, ranks) = Interner::merge(samples);
+impl<T: Item> Partition<T> {
+    /// Empties the buffer into a new sorted run on disk.
+    fn spill_buffer(&mut self, disk: &Arc<DiskManager>) -> Result<()> {
+        if self.spill.is_none() && !self.cannot_spill {
+            self.spill = Spill::create(disk)?;
+            self.cannot_spill = self.spill.is_none();
+        }
+        let Some(spill) = &mut self.spill else { return Ok(()) };
+        let (keys, rows) = group_by_sample(vec![std::mem::take(&mut self.buffer)], |_, item| item);
+        spill.add_run(&keys, &rows)
+    }
+}
+
+/// Groups the items of `buffers` by sample, with a counting sort. Returns the sorted keys and each sample's items.
+///
+/// Each item passes through `convert`, along with the index of the buffer that it came from.
+fn group_by_sample<T: Item>(buffers: Vec<Buffer<T>>, convert: impl Fn(usize, T) -> T) -> (Vec<Box<[u8]>>, Rows<T>) {
+    let (interners, batches_by_buffer): (Vec<_>, Vec<_>) =
+        buffers.into_iter().map(|buffer| (buffer.samples, buffer.batches)).unzip();
+    let (keys, ranks_by_buffer) = Interner::merge(interners);
+
     let mut bounds = vec![0; keys.len() + 1];
-    for (pieces, ranks) in pieces.iter().zip(&ranks) {
-        for &(sample, length) in pieces.iter().flat_map(|piece| &piece.runs) {
-            bounds[ranks[sample as usize] as usize + 1] += length as usize;
+    for (batches, sample_ranks) in batches_by_buffer.iter().zip(&ranks_by_buffer) {
+        for run in batches.iter().flat_map(|batch| &batch.runs) {
+            bounds[sample_ranks[run.sample as usize] as usize + 1] += run.length as usize;
         }
     }
     (0..keys.len()).for_each(|sample| bounds[sample + 1] += bounds[sample]);
-    let (mut next, mut items) = (bounds.clone(), vec![T::default(); bounds[keys.len()]]);
-    for (owner, (pieces, ranks)) in pieces.into_iter().zip(&ranks).enumerate() {
-        for piece in pieces {
-            let mut adapted = piece.items.iter().map(|&item| adapt(owner, item));
-            for &(sample, length) in &piece.runs {
-                let next = &mut next[ranks[sample as usize] as usize];
-                items[*next..][..length as usize].iter_mut().zip(&mut adapted).for_each(|(slot, item)| *slot = item);
-                *next += length as usize;
+
+    let mut next_slots = bounds.clone();
+    let mut items = vec![T::default(); bounds[keys.len()]];
+    for (buffer, (batches, sample_ranks)) in batches_by_buffer.into_iter().zip(&ranks_by_buffer).enumerate() {
+        for batch in batches {
+            let mut converted = batch.items.iter().map(|&item| convert(buffer, item));
+            for &SampleRun { sample, length } in &batch.runs {
+                let next_slot = &mut next_slots[sample_ranks[sample as usize] as usize];
+                let slots = &mut items[*next_slot..][..length as usize];
+                slots.iter_mut().zip(&mut converted).for_each(|(slot, item)| *slot = item);
+                *next_slot += length as usize;
             }
         }
     }
@@ -148,39 +208,49 @@ fn by_sample<T: Item>(held: Vec<Held<T>>, adapt: impl Fn(usize, T) -> T) -> (Vec
 impl<T: Item> Parts<T> {
     pub fn codes(&self) -> &Vocabulary {
         match self {
-            Self::Whole(Gathered { codes, .. }) | Self::Spilled { codes, .. } => codes,
+            Self::Whole(Gathered { codes, .. }) | Self::Spilled(Spilled { codes, .. }) => codes,
         }
     }
 
-    /// For what was gathered as [`Holding::Whole`].
+    /// Returns the only part of a relation that was gathered with [`Holding::Whole`].
     pub fn whole(self) -> Gathered<T> {
-        if let Self::Whole(all) = self { all } else { unreachable!("it was gathered in parts") }
+        if let Self::Whole(gathered) = self { gathered } else { unreachable!("it was gathered in parts") }
     }
 
-    /// A pass that leaves the parts for another. What `visit` reserves is given back after each.
+    /// Visits each part without consuming it, so that another pass can follow. Any memory that `visit` reserves is
+    /// released after each part.
     pub fn look(&self, job: &Job, mut visit: impl FnMut(&Gathered<T>) -> Result<()>) -> Result<()> {
         match self {
-            Self::Whole(all) => job.releasing(|| visit(all)),
-            Self::Spilled { .. } => self.read_back(job, |part| visit(&part)),
+            Self::Whole(gathered) => job.releasing(|| visit(gathered)),
+            Self::Spilled(spilled) => spilled.read_back(job, |part| visit(&part)),
         }
     }
 
+    /// Hands each part to `visit`, in order.
     pub fn for_each(self, job: &Job, mut visit: impl FnMut(Gathered<T>) -> Result<()>) -> Result<()> {
         match self {
-            Self::Whole(all) => visit(all),
-            Self::Spilled { .. } => self.read_back(job, visit),
+            Self::Whole(gathered) => visit(gathered),
+            Self::Spilled(spilled) => spilled.read_back(job, visit),
         }
     }
+}
 
-    fn read_back(&self, job: &Job, mut visit: impl FnMut(Gathered<T>) -> Result<()>) -> Result<()> {
-        let Self::Spilled { spills, codes, key } = self else { return Ok(()) };
-        let (mut merge, bytes) = (Merge::new(spills)?, job.room_before_spilling().unwrap_or(0) / 4);
-        let total = spills.iter().map(|(spill, _)| spill.bytes()).sum();
+impl Spilled {
+    fn bytes(&self) -> usize {
+        self.partitions.iter().map(|partition| partition.spill.bytes()).sum()
+    }
+
+    /// Merges the spills, and hands `visit` the samples in parts of bounded size.
+    fn read_back<T: Item>(&self, job: &Job, mut visit: impl FnMut(Gathered<T>) -> Result<()>) -> Result<()> {
+        let Self { partitions, codes, key } = self;
+        let mut merge = Merge::new(partitions)?;
+        let part_bytes = job.room_before_spilling().unwrap_or(0) / 4;
+        let total = self.bytes();
         while !merge.is_done() {
             job.checkpoint()?;
             job.report("input", total - merge.bytes_left(), Extent::Exactly(total));
-            let (keys, mut rows) = merge.next_part(bytes)?;
-            T::arrange(&mut rows);
+            let (keys, mut rows) = merge.next_part(part_bytes)?;
+            T::sort(&mut rows);
             job.releasing(|| {
                 job.reserve(size_of_val(rows.items()) + keys.len() * Samples::BYTES_EACH)?;
                 visit(Gathered { samples: key.samples(keys)?, codes: codes.clone(), rows, is_last: merge.is_done() })

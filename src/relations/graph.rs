@@ -1,13 +1,13 @@
-//! The graph relation: `patient_id, source, target, weight`.
+//! Reads the graph relation, `patient_id, source, target, weight`, which has a weighted graph of codes for each sample.
 
 use phenosql_kernels::Rows;
 use phenosql_kernels::graph::{Decay, Edge, Event, Graphs};
 use phenosql_kernels::signature::MAX_WEIGHT;
 
 use super::columns::{CODE, INDEX_TIME, NUMBER, PATIENT_ID, read_numbers, show};
-use super::gather::{Gathered, Holding, Item, Parts, gather};
+use super::gather::{Gathered, Holding, Parts, gather};
+use super::item::{Item, pack, unpack};
 use super::samples::{SampleKey, Samples};
-use super::spill::{pack, unpack};
 use super::vocabulary::Vocabulary;
 use crate::engine::{Column, Input, Job, Others, Result, Shape, fail};
 
@@ -22,24 +22,27 @@ pub const GRAPH: Shape = Shape {
     others: Others::Ignored,
 };
 
+/// The graphs of some samples, with the names of those samples and of their codes.
 pub struct SampleGraphs {
     pub samples: Samples,
     pub codes: Vocabulary,
     pub graphs: Graphs,
 }
 
+/// A graph argument, which can be visited some samples at a time.
 pub enum GraphParts {
+    /// The edges were read from a relation.
     Edges(Parts<Edge>),
-    /// Events are smaller than their graphs.
+    /// The edges will be computed from events when they are needed, since events take less memory.
     Events(Parts<Event>, Decay),
 }
 
 impl GraphParts {
     pub fn for_each(self, job: &Job, mut visit: impl FnMut(SampleGraphs) -> Result<()>) -> Result<()> {
         match self {
-            Self::Edges(parts) => parts.for_each(job, |own| visit(SampleGraphs::of(own, Graphs::of_edges))),
+            Self::Edges(parts) => parts.for_each(job, |part| visit(SampleGraphs::of(part, Graphs::of_edges))),
             Self::Events(parts, decay) => {
-                parts.for_each(job, |own| visit(SampleGraphs::of(own, |rows| Graphs::Histories(rows, decay))))
+                parts.for_each(job, |part| visit(SampleGraphs::of(part, |rows| Graphs::Histories(rows, decay))))
             }
         }
     }
@@ -53,16 +56,16 @@ impl GraphParts {
 }
 
 impl SampleGraphs {
-    fn of<T>(Gathered { samples, codes, rows, .. }: Gathered<T>, graphs: impl FnOnce(Rows<T>) -> Graphs) -> Self {
-        Self { samples, codes, graphs: graphs(rows) }
+    fn of<T>(Gathered { samples, codes, rows, .. }: Gathered<T>, to_graphs: impl FnOnce(Rows<T>) -> Graphs) -> Self {
+        Self { samples, codes, graphs: to_graphs(rows) }
     }
 }
 
 impl Item for Edge {
     type Bytes = [u8; 16];
 
-    /// [`Graphs::of_edges`] does it.
-    fn arrange(_: &mut Rows<Self>) {}
+    /// Does nothing, because [`Graphs::of_edges`] sorts the edges itself.
+    fn sort(_: &mut Rows<Self>) {}
 
     fn to_bytes(self) -> Self::Bytes {
         pack(self.weight.to_bits(), &[self.source, self.target])
@@ -78,7 +81,7 @@ impl Item for Edge {
     }
 }
 
-/// Rows for the same edge add up, as they should once codes have been grouped.
+/// Reads a graph relation. Rows for the same edge are added up, as they should be after codes have been grouped.
 pub fn read(input: Input, holding: Holding) -> Result<GraphParts> {
     let key = SampleKey::of(&input.schema())?;
     let edges = gather(input, &key, holding, &["source", "target", "weight"], |batch, codes| {
@@ -87,8 +90,8 @@ pub fn read(input: Input, holding: Holding) -> Result<GraphParts> {
             let [patient, weight] = ["patient_id", "weight"].map(|name| show(&batch[name], row));
             fail!("patient {patient} has an edge of weight {weight}; a weight must be from 0 to {MAX_WEIGHT:e}");
         }
-        let ends = codes.codes(&batch["source"])?.into_iter().zip(codes.codes(&batch["target"])?);
-        Ok(ends.zip(&weights).map(|((source, target), &weight)| Edge { source, target, weight }).collect())
+        let endpoints = codes.codes(&batch["source"])?.into_iter().zip(codes.codes(&batch["target"])?);
+        Ok(endpoints.zip(&weights).map(|((source, target), &weight)| Edge { source, target, weight }).collect())
     })?;
     Ok(GraphParts::Edges(edges))
 }

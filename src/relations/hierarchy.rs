@@ -11,11 +11,11 @@ use crate::engine::{Column, Job, Kind, Others, Parameter, Result, Shape, fail};
 const SHAPE: Shape = Shape { columns: &[CODE_COLUMN, Column::required("parent", &CODE)], others: Others::Ignored };
 pub const HIERARCHY: Parameter = Parameter::optional("hierarchy", Kind::Relation(&SHAPE));
 
-/// Each code's parent. A code without one is its own.
+/// Each code's parent. A code that is not listed stands for itself.
 #[derive(Default)]
 pub struct Hierarchy(BTreeMap<String, String>);
 
-/// Some codes' parents.
+/// The parents of the codes of one input.
 pub struct Parents {
     pub names: Vocabulary,
     /// For each code, its parent's number.
@@ -23,12 +23,13 @@ pub struct Parents {
 }
 
 impl Hierarchy {
-    /// The call's `hierarchy`, if it has one. That must know some of `codes`.
+    /// Reads the call's `hierarchy`, if it has one. It is an error if that lists none of `codes`.
     pub fn read(job: &Job, codes: &Vocabulary) -> Result<Option<Self>> {
         let Some(input) = job.optional_input("hierarchy") else { return Ok(None) };
         let (rows, skipped) = complete_rows(input.collect()?, &["code", "parent"])?;
         job.report_skipped("hierarchy", skipped, &["code", "parent"]);
-        let (children, parents) = (read_texts(&rows["code"])?, read_texts(&rows["parent"])?);
+        let children = read_texts(&rows["code"])?;
+        let parents = read_texts(&rows["parent"])?;
         let mut parent_of = BTreeMap::new();
         for (code, parent) in children.iter().flatten().zip(parents.iter().flatten()) {
             if let Some(other) = parent_of.insert(code.to_owned(), parent.to_owned()).filter(|other| other != parent) {
@@ -62,6 +63,7 @@ impl Hierarchy {
         pairs.for_each(|(code, parent)| model.add("parent", code, parent, []));
     }
 
+    /// Reads back what [`Self::write`] stored.
     pub fn of_model(model: &Model) -> Result<Option<Self>> {
         let pairs = model.part("parent", 0)?;
         Ok((!pairs.is_empty()).then(|| Self(pairs.iter().map(|row| (row.key.clone(), row.text.clone())).collect())))

@@ -1,35 +1,41 @@
-//! Relations that list samples: a cohort, `labels` or `patients`.
+//! Reads the relations that list samples, such as `cohort`, `labels` and `patients`, with their labels and weights.
 
 use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{SortOptions, take_record_batch};
 use arrow::row::{RowConverter, SortField};
+use phenosql_kernels::time::is_yyyymmdd;
 
 use super::columns::{
-    INDEX_TIME_OF_LABELS, LABEL, PATIENT_ID, SAMPLE_WEIGHT, complete_rows, present, read_numbers, show,
+    INDEX_TIME_OF_LABELS, LABEL, PATIENT_ID, SAMPLE_WEIGHT, complete_rows, present, read_numbers, read_texts, show,
 };
 use super::samples::{KEY_COLUMNS, SampleKey, Samples};
-use crate::engine::{Input, Job, Others, Result, Shape, fail, plural};
+use crate::engine::{CANDIDATE_PREFIX, Input, Job, Others, Result, Shape, fail, plural};
+use crate::sources::csv;
 
 pub const LABELS: Shape =
     Shape { columns: &[PATIENT_ID, INDEX_TIME_OF_LABELS, LABEL, SAMPLE_WEIGHT], others: Others::Ignored };
 
+/// A relation that lists samples, held whole. A sample may have several rows.
 pub struct Population {
     /// The rows that have an id, and an index time if the relation has that column.
     pub rows: RecordBatch,
     pub samples: Samples,
+    /// For each of `rows`, its sample's number in `samples`.
     pub sample_of_row: Vec<u32>,
 }
 
 impl Population {
     pub fn read(input: Input, key: &SampleKey) -> Result<Self> {
-        let (job, relation, required) = (input.job, input.name, present(&input.schema(), &KEY_COLUMNS));
-        let (rows, skipped) = complete_rows(input.collect()?, &required)?;
+        let job = input.job;
+        let relation = input.name;
+        let required = present(&input.schema(), &KEY_COLUMNS);
+        let (rows, skipped) = complete_rows(without_candidates(input.collect()?, relation)?, &required)?;
         job.report_skipped(relation, skipped, &required);
         let (samples, sample_of_row) = key.group(&rows)?;
         Ok(Self { rows, samples, sample_of_row })
     }
 
-    /// Each sample's label, if one of its rows has one.
+    /// Returns each sample's label, or `None` if none of its rows has one. Contradictory labels are an error.
     pub fn labels(&self) -> Result<Vec<Option<bool>>> {
         let mut labels = vec![None; self.samples.len()];
         let Some(column) = self.rows.column_by_name("label") else { return Ok(labels) };
@@ -46,10 +52,10 @@ impl Population {
         Ok(labels)
     }
 
-    /// The samples that a fit can use, with their labels.
+    /// Returns the number and the label of each sample that has a label, and so can be used in a fit.
     pub fn labelled(&self, job: &Job) -> Result<Vec<(usize, bool)>> {
         let labelled: Vec<_> =
-            self.labels()?.into_iter().enumerate().filter_map(|(at, label)| Some((at, label?))).collect();
+            self.labels()?.into_iter().enumerate().filter_map(|(sample, label)| Some((sample, label?))).collect();
         if labelled.is_empty() {
             fail!("`labels` is empty, or has only nulls, so there is nothing to fit");
         }
@@ -59,15 +65,18 @@ impl Population {
         Ok(labelled)
     }
 
-    /// The `sample_weight` of each of the `labelled` samples, if the relation has that column.
+    /// Returns the `sample_weight` of each of the `labelled` samples, if the relation has that column.
     pub fn weights(&self, labelled: impl Iterator<Item = usize>) -> Result<Option<Vec<f64>>> {
         let Some(column) = self.rows.column_by_name("sample_weight") else { return Ok(None) };
-        let (values, nulls) = (read_numbers(column)?, column.logical_nulls());
+        let values = read_numbers(column)?;
+        let nulls = column.logical_nulls();
         let value_at = |row: usize| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| values[row]);
         let mut row_of_sample = vec![None; self.samples.len()];
         for (row, &sample) in self.sample_of_row.iter().enumerate() {
-            let earlier = row_of_sample[sample as usize].replace(row);
-            if earlier.is_some_and(|earlier| value_at(earlier).map(f64::to_bits) != value_at(row).map(f64::to_bits)) {
+            let earlier_row = row_of_sample[sample as usize].replace(row);
+            if earlier_row
+                .is_some_and(|earlier_row| value_at(earlier_row).map(f64::to_bits) != value_at(row).map(f64::to_bits))
+            {
                 fail!("{} has two values of sample_weight; keep one", self.samples.describe(sample as usize));
             }
         }
@@ -75,17 +84,17 @@ impl Population {
             let row = row_of_sample[sample].expect("every sample has a row");
             match value_at(row) {
                 Some(weight) if (1e-30..=1e30).contains(&weight) => Ok(weight),
-                found => fail!(
+                invalid => fail!(
                     "{} has the sample_weight {}; give it a number above 0, or leave the sample out",
                     self.samples.describe(sample),
-                    found.map_or("NULL".into(), |_| show(column, row))
+                    invalid.map_or("NULL".into(), |_| show(column, row))
                 ),
             }
         };
         labelled.map(weight).collect::<Result<_>>().map(Some)
     }
 
-    /// As [`Self::weights`], with a mean of 1, so that `c` means what it does with no weights.
+    /// Like [`Self::weights`], but scaled to a mean of 1, so that the penalty `c` means the same as without weights.
     pub fn weights_to_fit(&self, labelled: &[(usize, bool)]) -> Result<Option<Vec<f64>>> {
         Ok(self.weights(labelled.iter().map(|&(sample, _)| sample))?.map(|weights| {
             let mean = weights.iter().sum::<f64>() / weights.len() as f64;
@@ -93,38 +102,62 @@ impl Population {
         }))
     }
 
-    /// One row for each sample, in their order. Of rows that differ, it is the one that sorts first.
+    /// Returns one row for each sample, in the samples' order. If a sample's rows differ, the one that sorts first is
+    /// kept, so that the choice does not depend on the order of the input.
     pub fn one_row_each(&self, job: &Job) -> Result<RecordBatch> {
-        let mut chosen = vec![0; self.samples.len()];
-        self.sample_of_row.iter().zip(0..).for_each(|(&sample, row)| chosen[sample as usize] = row);
-        if chosen.len() < self.rows.num_rows() {
-            let values_first = SortOptions { descending: false, nulls_first: false };
-            let field = |column: &ArrayRef| SortField::new_with_options(column.data_type().clone(), values_first);
-            let keys = RowConverter::new(self.rows.columns().iter().map(field).collect())?
-                .convert_columns(self.rows.columns())?;
-            let mut differing = vec![false; chosen.len()];
+        let mut row_of_sample = vec![0; self.samples.len()];
+        self.sample_of_row.iter().zip(0..).for_each(|(&sample, row)| row_of_sample[sample as usize] = row);
+        if row_of_sample.len() < self.rows.num_rows() {
+            let nulls_last = SortOptions { descending: false, nulls_first: false };
+            let sort_field = |column: &ArrayRef| SortField::new_with_options(column.data_type().clone(), nulls_last);
+            let converter = RowConverter::new(self.rows.columns().iter().map(sort_field).collect())?;
+            let keys = converter.convert_columns(self.rows.columns())?;
+            let mut differing = vec![false; row_of_sample.len()];
             for (row, &sample) in self.sample_of_row.iter().enumerate() {
-                let best = &mut chosen[sample as usize];
-                let order = keys.row(row).cmp(&keys.row(*best as usize));
+                let kept_row = &mut row_of_sample[sample as usize];
+                let order = keys.row(row).cmp(&keys.row(*kept_row as usize));
                 differing[sample as usize] |= order.is_ne();
-                *best = if order.is_lt() { row as u32 } else { *best };
+                *kept_row = if order.is_lt() { row as u32 } else { *kept_row };
             }
             if let count @ 1.. = differing.into_iter().filter(|&differs| differs).count() {
                 job.notify(&format!("kept one row each for {} whose rows differ", plural(count, "sample")));
             }
         }
-        Ok(take_record_batch(&self.rows, &UInt32Array::from(chosen))?)
+        Ok(take_record_batch(&self.rows, &UInt32Array::from(row_of_sample))?)
     }
 }
 
-/// Boolean, 0/1 or -1/1. Both 0 and -1 in one column would be a third class.
+/// Drops the columns that were read only in case one is the index time under another name. It is an error if one of them
+/// holds dates, as text or as `YYYYMMDD`, since a fit would then see each patient's future.
+fn without_candidates(rows: RecordBatch, relation: &str) -> Result<RecordBatch> {
+    const INSPECTED_VALUES: usize = 100;
+    let is_date = |text: &str| csv::is_date(text.trim()) || text.parse().is_ok_and(is_yyyymmdd);
+    let mut kept = Vec::new();
+    for (position, field) in rows.schema().fields().iter().enumerate() {
+        let Some(name) = field.name().strip_prefix(CANDIDATE_PREFIX) else {
+            kept.push(position);
+            continue;
+        };
+        let values = read_texts(rows.column(position))?;
+        let filled: Vec<_> = values.iter().flatten().filter(|text| !text.trim().is_empty()).collect();
+        let inspected = filled.iter().step_by(filled.len().div_ceil(INSPECTED_VALUES).max(1));
+        if 2 * inspected.clone().filter(|text| is_date(text)).count() > inspected.count() {
+            fail!("{}", INDEX_TIME_OF_LABELS.lookalike_advice(relation, name));
+        }
+    }
+    Ok(rows.project(&kept)?)
+}
+
+/// Reads a column of binary labels, written as booleans, as 0/1 or as -1/1. A column that has both 0 and -1 is refused,
+/// because it may have three classes. `name` is the column to blame in an error.
 pub fn read_classes(name: &str, column: &dyn Array) -> Result<Vec<Option<bool>>> {
-    let (values, nulls) = (read_numbers(column)?, column.logical_nulls());
-    let mut negative = None;
+    let values = read_numbers(column)?;
+    let nulls = column.logical_nulls();
+    let mut negative_value = None;
     let class = |(row, &value): (usize, &f64)| match value {
         _ if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => Ok(None),
         1.0 => Ok(Some(true)),
-        0.0 | -1.0 if *negative.get_or_insert(value) == value => Ok(Some(false)),
+        0.0 | -1.0 if *negative_value.get_or_insert(value) == value => Ok(Some(false)),
         _ if value.is_nan() => fail!("{name} has the value NaN; make it null with nanvl({name}, NULL)"),
         0.0 | -1.0 => fail!("{name} has both 0 and -1; use one of them for the negative class, and NULL for no label"),
         _ => fail!(

@@ -1,4 +1,4 @@
-//! Events as the records that patterns, motifs and risk models learn from.
+//! Turns events into [`Records`], the kernels' input for patterns, motifs and risk models.
 
 use phenosql_kernels::Rows;
 use phenosql_kernels::graph::Event;
@@ -8,11 +8,12 @@ use super::clock::Clock;
 use super::coverage::Known;
 use super::events;
 use super::gather::{Gathered, Holding};
-use super::model::Model;
+use super::model::{Model, ModelKind};
 use super::samples::Samples;
 use super::vocabulary::Vocabulary;
 use crate::engine::{Job, Result, fail};
 
+/// The records of some samples, with what is needed to turn their numbers back into ids, codes and times.
 pub struct SampleRecords {
     pub samples: Samples,
     pub codes: Vocabulary,
@@ -20,9 +21,10 @@ pub struct SampleRecords {
     pub records: Records,
 }
 
-/// `events` are in order of time, then code.
-pub fn new(events: Rows<Event>, patients: Vec<u32>, codes: usize, clock: Clock) -> Records {
-    Records { events, patients, codes, axis: clock.axis(), ticks_a_unit: clock.ticks_a_unit() }
+/// Builds records from each sample's `events`, which must be in order of time and then code. `patients` has each
+/// sample's patient.
+pub fn new(events: Rows<Event>, patients: Vec<u32>, code_count: usize, clock: Clock) -> Records {
+    Records { events, patients, codes: code_count, axis: clock.axis(), ticks_per_unit: clock.ticks_per_unit() }
 }
 
 impl SampleRecords {
@@ -32,6 +34,7 @@ impl SampleRecords {
         Ok(Self { samples: part.samples, codes: part.codes, clock, records })
     }
 
+    /// Reads the whole of the job's `events`, which must not be empty.
     pub fn read_to_fit(job: &Job) -> Result<Self> {
         let input = Self::of(job, events::read(job.input("events"), Holding::Whole)?.whole())?;
         if input.samples.is_empty() {
@@ -40,7 +43,8 @@ impl SampleRecords {
         Ok(input)
     }
 
-    /// In a model's codes.
+    /// Reads the job's `events` some samples at a time, renumbered to the `codes` of `model`. A first pass checks that
+    /// the model knows enough of them.
     pub fn for_each_part(
         job: &Job,
         model: &Model,
@@ -58,13 +62,16 @@ impl SampleRecords {
         let translation = parts.codes().translate(codes);
         parts.for_each(job, |part| {
             let input = Self::of(job, part)?;
-            visit(Self { records: input.records.translated(&translation, codes.len()), codes: codes.clone(), ..input })
+            let records = input.records.translated(&translation, codes.len());
+            visit(Self { records, codes: codes.clone(), ..input })
         })
     }
 
-    /// A model of the `known` codes that has what [`Self::for_each_part`] needs, and those codes.
-    pub fn model(&self, kind: &str, known: &[bool]) -> (Model, Vocabulary) {
-        let (mut model, codes) = (Model::new(kind), self.codes.subset(known));
+    /// Starts a stored model with the facts that [`Self::for_each_part`] needs. `known` says which codes the model
+    /// keeps, and those are returned with it.
+    pub fn model(&self, kind: ModelKind, known: &[bool]) -> (Model, Vocabulary) {
+        let mut model = Model::new(kind);
+        let codes = self.codes.subset(known);
         model.describe(&[
             ("time", &self.clock.kind()),
             ("samples", &self.samples.len()),

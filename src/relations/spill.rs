@@ -1,72 +1,139 @@
-//! Samples' items on disk, as sorted runs, and their merge.
+//! The disk half of an external merge sort, for an input that [`gather`](super::gather) cannot hold in memory.
 //!
-//! The file has no name, so nobody else can open it, and it goes with the process however that ends.
+//! Each partition writes sorted runs of samples to its own [`Spill`]. A [`Merge`] then reads all the runs at once, and
+//! returns the samples in order.
+//!
+//! The files come from DataFusion's [`DiskManager`], so they are in its folder and count against its size limit. They
+//! hold patient data, so each is unlinked before anything is written to it. Nobody else can open it then, and it
+//! vanishes with the process, however that ends.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use datafusion::error::DataFusionError;
+use datafusion::execution::SpillFile;
+use datafusion::execution::disk_manager::DiskManager;
 use phenosql_kernels::Rows;
 
-use super::gather::Item;
+use super::item::Item;
 use super::samples::Samples;
 use crate::engine::{Failure, Result};
 
-const BUFFER_BYTES: usize = 1 << 16;
+const READ_BUFFER_BYTES: usize = 1 << 16;
+const WRITE_BUFFER_BYTES: usize = 1 << 20;
 
-/// In a run, each sample is the lengths of its key and its items, and then those.
+/// A sample, as a [`SampleKey`](super::samples::SampleKey) encodes it.
+type Key = Box<[u8]>;
+
+/// A temporary file of runs, each of which lists samples in order of their keys.
+///
+/// A sample is stored as the length of its key, its number of items, the key, and the items.
 pub struct Spill {
-    file: File,
+    /// Writes go through this handle, which counts them against the disk manager's limit until it is dropped.
+    managed: Arc<dyn SpillFile>,
+    /// Reads go through this one, because the manager can read a file only by name and from its start.
+    reader: File,
+    folder: PathBuf,
+    /// The bytes of the file that each run occupies.
     runs: Vec<Range<u64>>,
 }
 
 impl Spill {
-    pub fn new() -> Result<Self> {
-        Ok(Self { file: tempfile::tempfile().map_err(failure)?, runs: Vec::new() })
+    /// Creates an empty spill. Returns `None` if the host has replaced the manager's local files with storage of its
+    /// own, which cannot be read at arbitrary offsets.
+    pub fn create(disk: &Arc<DiskManager>) -> Result<Option<Self>> {
+        let managed = disk.create_tmp_file("grouping rows by patient").map_err(|error| {
+            let folder = disk.temp_dir_paths().pop().unwrap_or_else(std::env::temp_dir);
+            write_failure(&folder, error)
+        })?;
+        // A manager with a custom file factory has no folders. Its files are not ours to open or unlink.
+        let has_local_folders = !disk.temp_dir_paths().is_empty();
+        let Some(path) = managed.path().filter(|_| has_local_folders) else { return Ok(None) };
+        let folder = path.parent().unwrap_or(path).to_owned();
+        let reader = File::open(path).map_err(|error| write_failure(&folder, error))?;
+        // The manager keeps the file open and counts the bytes as they are written, so it does not need the name.
+        std::fs::remove_file(path).map_err(|error| write_failure(&folder, error))?;
+        Ok(Some(Self { managed, reader, folder, runs: Vec::new() }))
     }
 
     pub fn bytes(&self) -> usize {
         self.runs.last().map_or(0, |run| run.end as usize)
     }
 
-    pub fn add_run<T: Item>(&mut self, sorted_keys: &[Box<[u8]>], rows: &Rows<T>) -> Result<()> {
-        let (start, mut written, mut buffer) = (self.bytes() as u64, 0, Vec::new());
-        for (at, (key, items)) in sorted_keys.iter().zip(rows.iter()).enumerate() {
+    /// Appends a run. `rows` has the items of each of `sorted_keys`.
+    pub fn add_run<T: Item>(&mut self, sorted_keys: &[Key], rows: &Rows<T>) -> Result<()> {
+        let mut writer = self.managed.open_writer().map_err(|error| write_failure(&self.folder, error))?;
+        let start = self.bytes() as u64;
+        let mut end = start;
+        let mut buffer = Vec::new();
+        for (sample, (key, items)) in sorted_keys.iter().zip(rows.iter()).enumerate() {
             buffer.extend([key.len(), items.len()].iter().flat_map(|&length| (length as u64).to_le_bytes()));
             buffer.extend_from_slice(key);
             items.iter().for_each(|item| buffer.extend_from_slice(item.to_bytes().as_ref()));
-            if buffer.len() >= 16 * BUFFER_BYTES || at + 1 == sorted_keys.len() {
-                self.file.write_all(&buffer).map_err(failure)?;
-                written += buffer.len() as u64;
+            if buffer.len() >= WRITE_BUFFER_BYTES || sample + 1 == sorted_keys.len() {
+                writer.write_all(&buffer).map_err(|error| write_failure(&self.folder, error))?;
+                end += buffer.len() as u64;
                 buffer.clear();
             }
         }
-        self.runs.push(start..start + written);
+        writer.flush().map_err(|error| write_failure(&self.folder, error))?;
+        writer.finish().map_err(|error| write_failure(&self.folder, error))?;
+        self.runs.push(start..end);
         Ok(())
     }
 }
 
-type Key = Box<[u8]>;
+/// All that one partition spilled.
+pub struct SpilledPartition {
+    pub spill: Spill,
+    /// The items on disk have the partition's own code numbers. This maps them to those of the whole input.
+    pub code_ranks: Vec<u32>,
+}
 
+/// A k-way merge of all the runs of some spills.
 pub struct Merge<'a> {
-    /// Each with the ranks of its codes.
-    runs: Vec<(BufReader<Stretch<'a>>, &'a [u32])>,
-    /// The next sample of each run that has one: its key, the run, and its number of items.
-    heads: BinaryHeap<Reverse<(Key, usize, usize)>>,
+    runs: Vec<RunReader<'a>>,
+    /// The next sample of each unfinished run, with the least key on top.
+    heads: BinaryHeap<Reverse<RunHead>>,
+}
+
+struct RunReader<'a> {
+    bytes: BufReader<FileRange<'a>>,
+    code_ranks: &'a [u32],
+}
+
+impl RunReader<'_> {
+    fn bytes_left(&self) -> usize {
+        self.bytes.buffer().len() + self.bytes.get_ref().bytes_left()
+    }
+}
+
+/// A sample whose key has been read from a run, and whose items come next in it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RunHead {
+    key: Key,
+    run: usize,
+    item_count: usize,
 }
 
 impl<'a> Merge<'a> {
-    pub fn new(spills: &'a [(Spill, Vec<u32>)]) -> Result<Self> {
-        let runs = spills.iter().flat_map(|(spill, ranks)| {
-            let reader = |run: &Range<u64>| BufReader::with_capacity(BUFFER_BYTES, Stretch(&spill.file, run.clone()));
-            spill.runs.iter().map(move |run| (reader(run), ranks.as_slice()))
-        });
-        let mut merge = Self { runs: runs.collect(), heads: BinaryHeap::new() };
-        (0..merge.runs.len()).try_for_each(|run| merge.advance(run)).map_err(failure)?;
+    pub fn new(partitions: &'a [SpilledPartition]) -> Result<Self> {
+        let mut runs = Vec::new();
+        for SpilledPartition { spill, code_ranks } in partitions {
+            for run in &spill.runs {
+                let range = FileRange { file: &spill.reader, unread: run.clone() };
+                runs.push(RunReader { bytes: BufReader::with_capacity(READ_BUFFER_BYTES, range), code_ranks });
+            }
+        }
+        let mut merge = Self { runs, heads: BinaryHeap::new() };
+        (0..merge.runs.len()).try_for_each(|run| merge.read_head(run)).map_err(read_failure)?;
         Ok(merge)
     }
 
@@ -75,29 +142,30 @@ impl<'a> Merge<'a> {
     }
 
     pub fn bytes_left(&self) -> usize {
-        self.runs
-            .iter()
-            .map(|(run, _)| run.buffer().len() + (run.get_ref().1.end - run.get_ref().1.start) as usize)
-            .sum()
+        self.runs.iter().map(RunReader::bytes_left).sum()
     }
 
-    /// The next samples, until they take `bytes`.
-    pub fn next_part<T: Item>(&mut self, bytes: usize) -> Result<(Vec<Key>, Rows<T>)> {
-        let (mut keys, mut rows, mut buffer) = (Vec::new(), Rows::with_capacity(0, bytes / size_of::<T>()), Vec::new());
-        while let Some(Reverse((key, run, count))) = self.heads.pop() {
-            let (reader, ranks) = &mut self.runs[run];
-            buffer.resize(count * size_of::<T::Bytes>(), 0);
-            reader.read_exact(&mut buffer).map_err(failure)?;
+    /// Reads whole samples until they take `part_bytes` of memory. Returns their keys and their items.
+    pub fn next_part<T: Item>(&mut self, part_bytes: usize) -> Result<(Vec<Key>, Rows<T>)> {
+        let mut keys = Vec::new();
+        let mut rows = Rows::with_capacity(0, part_bytes / size_of::<T>());
+        let mut buffer = Vec::new();
+        while let Some(Reverse(RunHead { key, run, item_count })) = self.heads.pop() {
+            let reader = &mut self.runs[run];
+            buffer.resize(item_count * size_of::<T::Bytes>(), 0);
+            reader.bytes.read_exact(&mut buffer).map_err(read_failure)?;
             for stored in buffer.chunks_exact(size_of::<T::Bytes>()) {
-                let mut own = T::Bytes::default();
-                own.as_mut().copy_from_slice(stored);
-                rows.push(T::from_bytes(own).renumber(ranks));
+                let mut encoded = T::Bytes::default();
+                encoded.as_mut().copy_from_slice(stored);
+                rows.push(T::from_bytes(encoded).renumber(reader.code_ranks));
             }
-            self.advance(run).map_err(failure)?;
-            if self.heads.peek().is_none_or(|Reverse((next, ..))| *next != key) {
+            self.read_head(run).map_err(read_failure)?;
+            // A sample may have items in several runs.
+            let is_sample_complete = self.heads.peek().is_none_or(|Reverse(next)| next.key != key);
+            if is_sample_complete {
                 keys.push(key);
                 rows.end_row();
-                if size_of_val(rows.items()) + keys.len() * Samples::BYTES_EACH >= bytes {
+                if size_of_val(rows.items()) + keys.len() * Samples::BYTES_EACH >= part_bytes {
                     break;
                 }
             }
@@ -105,46 +173,50 @@ impl<'a> Merge<'a> {
         Ok((keys, rows))
     }
 
-    fn advance(&mut self, run: usize) -> io::Result<()> {
-        let (reader, mut lengths) = (&mut self.runs[run].0, [[0; 8]; 2]);
-        if reader.buffer().is_empty() && reader.get_ref().1.is_empty() {
+    /// Puts the next sample of `run` on the heap, if there is one.
+    fn read_head(&mut self, run: usize) -> io::Result<()> {
+        let reader = &mut self.runs[run];
+        if reader.bytes_left() == 0 {
             return Ok(());
         }
-        reader.read_exact(lengths.as_flattened_mut())?;
-        let [key_bytes, count] = lengths.map(|own| u64::from_le_bytes(own) as usize);
+        let mut lengths = [[0; 8]; 2];
+        reader.bytes.read_exact(lengths.as_flattened_mut())?;
+        let [key_bytes, item_count] = lengths.map(|length| u64::from_le_bytes(length) as usize);
         let mut key = vec![0; key_bytes];
-        reader.read_exact(&mut key)?;
-        self.heads.push(Reverse((key.into(), run, count)));
+        reader.bytes.read_exact(&mut key)?;
+        self.heads.push(Reverse(RunHead { key: key.into(), run, item_count }));
         Ok(())
     }
 }
 
-/// What is left to read of a part of a file.
-struct Stretch<'a>(&'a File, Range<u64>);
+/// Reads a range of a file without moving the file's cursor, so that many readers can share the file.
+struct FileRange<'a> {
+    file: &'a File,
+    unread: Range<u64>,
+}
 
-impl Read for Stretch<'_> {
+impl FileRange<'_> {
+    fn bytes_left(&self) -> usize {
+        (self.unread.end - self.unread.start) as usize
+    }
+}
+
+impl Read for FileRange<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let wanted = buffer.len().min((self.1.end - self.1.start) as usize);
-        let count = self.0.read_at(&mut buffer[..wanted], self.1.start)?;
-        self.1.start += count as u64;
+        let wanted = buffer.len().min(self.bytes_left());
+        let count = self.file.read_at(&mut buffer[..wanted], self.unread.start)?;
+        self.unread.start += count as u64;
         Ok(count)
     }
 }
 
-/// Eight bytes, and then `N - 8` of other numbers, for [`Item`].
-pub fn pack<const N: usize>(wide: u64, narrow: &[u32]) -> [u8; N] {
-    let mut bytes = [0; N];
-    bytes[..8].copy_from_slice(&wide.to_le_bytes());
-    bytes[8..].as_chunks_mut().0.iter_mut().zip(narrow).for_each(|(slot, own)| *slot = own.to_le_bytes());
-    bytes
-}
-
-pub fn unpack<const M: usize>(bytes: &[u8]) -> (u64, [u32; M]) {
-    let narrow = std::array::from_fn(|at| u32::from_le_bytes(bytes[8..].as_chunks().0[at]));
-    (u64::from_le_bytes(bytes.as_chunks().0[0]), narrow)
-}
-
-fn failure(error: io::Error) -> Failure {
-    let message = format!("cannot use a temporary file in {}: {error}; set TMPDIR", std::env::temp_dir().display());
+/// Reports a failure to create or write a spill. If the size limit is the cause, `error` names the setting to raise.
+fn write_failure(folder: &Path, error: impl Display) -> Failure {
+    let folder = folder.display();
+    let message = format!("cannot use a temporary file in {folder} (set by TMPDIR or the disk manager): {error}");
     DataFusionError::ResourcesExhausted(message).into()
+}
+
+fn read_failure(error: io::Error) -> Failure {
+    DataFusionError::ResourcesExhausted(format!("cannot read back a temporary file: {error}")).into()
 }
