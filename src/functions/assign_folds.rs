@@ -1,4 +1,6 @@
-//! `assign_folds`.
+//! `assign_folds` adds a cross-validation fold to each row of a list of patients.
+//!
+//! All of a patient's samples get the same fold, and the folds are stratified by `label` if there is one.
 
 use arrow::datatypes::DataType;
 use phenosql_kernels::folds;
@@ -25,13 +27,18 @@ pub static ASSIGN_FOLDS: Function = Function {
 
 fn run(job: &Job) -> Result<()> {
     let population = Population::read(job.input("patients"), &SampleKey::of(job.arguments.schema("patients"))?)?;
-    let (count, patients) = (job.arguments.count("folds"), population.samples.patient_count());
-    if (1..count).contains(&patients) {
-        job.notify(&format!("with only {}, some of the {count} folds are empty", plural(patients, "patient")));
+    let fold_count = job.arguments.count("folds");
+    let patient_count = population.samples.patient_count();
+    if (1..fold_count).contains(&patient_count) {
+        job.notify(&format!(
+            "with only {}, some of the {fold_count} folds are empty",
+            plural(patient_count, "patient")
+        ));
     }
-    let folds = folds::assign(&population.samples.patients, &population.labels()?, count, job.arguments.seed());
+    let fold_of_sample =
+        folds::assign(&population.samples.patients, &population.labels()?, fold_count, job.arguments.seed());
     job.emit(population.rows.num_rows(), |name, rows| match name {
-        "fold" => Ok(integers(population.sample_of_row[rows].iter().map(|&sample| folds[sample as usize]))),
+        "fold" => Ok(integers(population.sample_of_row[rows].iter().map(|&sample| fold_of_sample[sample as usize]))),
         carried => Ok(population.rows[carried].slice(rows.start, rows.len())),
     })
 }

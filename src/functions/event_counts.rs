@@ -1,4 +1,6 @@
-//! `event_counts`: the paper's aggregated vector.
+//! `event_counts` makes one feature for each code: the number of times that a sample has it.
+//!
+//! This bag of codes ignores time. It is the baseline that the paper on temporal graphs calls the aggregated vector.
 
 use std::ops::Range;
 
@@ -19,16 +21,18 @@ pub static EVENT_COUNTS: Function = Function {
 };
 
 fn run(job: &Job) -> Result<()> {
-    events::read(job.input("events"), Holding::Parts)?.for_each(job, |part| count(job, part))
+    events::read(job.input("events"), Holding::Parts)?.for_each(job, |part| send_counts(job, part))
 }
 
-fn count(job: &Job, mut histories: Gathered<Event>) -> Result<()> {
+fn send_counts(job: &Job, mut histories: Gathered<Event>) -> Result<()> {
     histories.rows.for_each_row(|events| events.sort_unstable_by_key(|event| event.code));
-    let make = |samples: &Range<usize>| {
-        let runs =
-            |sample: usize| histories.rows[sample].chunk_by(|a, b| a.code == b.code).map(move |run| (sample, run));
-        let rows = samples.clone().flat_map(runs).map(|(sample, run)| (sample, run[0].code, run.len() as f64));
-        features::batch(job, &histories.samples, &histories.codes, &rows.collect::<Vec<_>>())
+    let make_batch = |samples: &Range<usize>| {
+        let mut rows = Vec::new();
+        for sample in samples.clone() {
+            let events_by_code = histories.rows[sample].chunk_by(|a, b| a.code == b.code);
+            rows.extend(events_by_code.map(|events| (sample, events[0].code, events.len() as f64)));
+        }
+        features::batch(job, &histories.samples, &histories.codes, &rows)
     };
-    in_waves(&histories.rows.chunks(2 * Job::BATCH_ROWS), job, make, |wave| job.send(wave))
+    in_waves(&histories.rows.chunks(2 * Job::BATCH_ROWS), job, make_batch, |wave| job.send(wave))
 }

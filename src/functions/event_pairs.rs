@@ -1,4 +1,6 @@
-//! `event_pairs`.
+//! `event_pairs` finds where a code of `first` is followed by a code of `second` in a sample's history.
+//!
+//! `within` limits the gap between the two, and `without` lists codes that must not come between them.
 
 use phenosql_kernels::graph::Event;
 use phenosql_kernels::pairs::event_pairs;
@@ -20,60 +22,60 @@ pub static EVENT_PAIRS: Function = Function {
     ],
     basis: Basis::Patient,
     plan: |arguments| {
-        within(arguments)?;
-        let time = arguments.schema("events").field_with_name("time")?.data_type();
-        Ok([
-            key_fields(arguments.schema("events")),
-            ["first_time", "second_time"].map(|name| field(name, time.clone())).to_vec(),
-        ]
-        .concat())
+        within_ticks(arguments)?;
+        let events = arguments.schema("events");
+        let time_type = events.field_with_name("time")?.data_type();
+        let time_fields = ["first_time", "second_time"].map(|name| field(name, time_type.clone()));
+        Ok([key_fields(events), time_fields.to_vec()].concat())
     },
     run,
 };
 
-fn within(arguments: &Arguments) -> Result<f64> {
+fn within_ticks(arguments: &Arguments) -> Result<f64> {
     events::clock(arguments.schema("events"))?
         .ticks("within", arguments.optional("within").unwrap_or(Duration::Unbounded))
 }
 
 fn run(job: &Job) -> Result<()> {
     let parts = events::read(job.input("events"), Holding::Parts)?;
-    let (codes, index) = (parts.codes(), parts.codes().index());
+    let codes = parts.codes();
+    let index = codes.index();
     let roles = ["first", "second", "without"].map(|role| {
-        let mut chosen = vec![false; codes.len()];
+        let mut has_role = vec![false; codes.len()];
         for name in job.arguments.texts(role) {
             match index.get(name.as_str()) {
-                Some(&code) => chosen[code as usize] = true,
+                Some(&code) => has_role[code as usize] = true,
                 None if index.is_empty() => {}
                 None => job.notify(&format!("no event has the code '{name}' of `{role}`")),
             }
         }
-        chosen
+        has_role
     });
     parts.for_each(job, |part| send_pairs(job, &part, &roles))
 }
 
-/// `roles` says of each code whether it is in `first`, in `second` and in `without`.
+/// Sends the pairs of one part. `roles` has a flag for each code, for `first`, `second` and `without` in that order.
 fn send_pairs(job: &Job, Gathered { samples, rows, .. }: &Gathered<Event>, roles: &[Vec<bool>; 3]) -> Result<()> {
-    let (clock, within) = (events::clock(job.arguments.schema("events"))?, within(&job.arguments)?);
+    let clock = events::clock(job.arguments.schema("events"))?;
+    let within = within_ticks(&job.arguments)?;
     let mut pairs = rows.iter().zip(0..).flat_map(|(events, sample)| {
-        let times = roles.each_ref().map(|chosen| {
+        let times_by_role = roles.each_ref().map(|has_role| {
             let mut times: Vec<_> =
-                events.iter().filter(|event| chosen[event.code as usize]).map(|event| event.time).collect();
+                events.iter().filter(|event| has_role[event.code as usize]).map(|event| event.time).collect();
             times.dedup();
             times
         });
-        event_pairs(times, clock.axis(), within).map(move |(first, second)| (sample, first, second))
+        event_pairs(times_by_role, clock.axis(), within).map(move |(first, second)| (sample, first, second))
     });
     loop {
-        let rows: Vec<_> = pairs.by_ref().take(Job::BATCH_ROWS).collect();
-        if rows.is_empty() {
+        let batch: Vec<_> = pairs.by_ref().take(Job::BATCH_ROWS).collect();
+        if batch.is_empty() {
             return Ok(());
         }
-        job.send([job.batch(rows.len(), |name| match name {
-            "first_time" => clock.column(rows.iter().map(|row| row.1)),
-            "second_time" => clock.column(rows.iter().map(|row| row.2)),
-            key => samples.column(key, rows.iter().map(|row| row.0)),
+        job.send([job.batch(batch.len(), |name| match name {
+            "first_time" => clock.column(batch.iter().map(|&(_, first, _)| first)),
+            "second_time" => clock.column(batch.iter().map(|&(_, _, second)| second)),
+            key => samples.column(key, batch.iter().map(|&(sample, _, _)| sample)),
         })?])?;
     }
 }

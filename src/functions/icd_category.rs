@@ -1,4 +1,4 @@
-//! `icd_category`.
+//! `icd_category` is a scalar function that reduces an ICD-9 or ICD-10 diagnosis code to its category.
 
 use std::sync::Arc;
 
@@ -13,11 +13,11 @@ use crate::relations::columns::{is_whole, read_texts};
 
 pub const NAME: &str = "icd_category";
 const CODE: Role = Role {
-    accepts: |found| found.is_string() || found.is_null(),
+    accepts: |data_type| data_type.is_string() || data_type.is_null(),
     expectation: "text, since a number has lost its leading zeros",
 };
 const VERSION: Role = Role {
-    accepts: |found| is_whole(found) || found.is_string() || found.is_null(),
+    accepts: |data_type| is_whole(data_type) || data_type.is_string() || data_type.is_null(),
     expectation: "the integer 9 or 10",
 };
 pub const ARGUMENTS: [Column; 2] = [Column::required("code", &CODE), Column::required("version", &VERSION)];
@@ -41,30 +41,34 @@ impl ScalarUDFImpl for IcdCategory {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType, DataFusionError> {
-        let check = |(argument, found): (&Column, _)| argument.check(&format!("`{}`", argument.name), found);
+        let check = |(argument, data_type): (&Column, _)| argument.check(&format!("`{}`", argument.name), data_type);
         ARGUMENTS.iter().zip(types).try_for_each(check).map_err(|failure| failure.in_planning(NAME))?;
         Ok(DataType::Utf8View)
     }
 
-    fn invoke_with_args(&self, given: ScalarFunctionArgs) -> Result<ColumnarValue, DataFusionError> {
-        let [codes, versions] = [0, 1].map(|at| given.args[at].to_array(given.number_rows));
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue, DataFusionError> {
+        let [codes, versions] = [0, 1].map(|position| call.args[position].to_array(call.number_rows));
         Ok(categories(&codes?, &versions?).map_err(|failure| failure.in_execution(NAME))?.into())
     }
 }
 
+/// Returns the category of each code. A null or blank code, or a null version, gives null.
 fn categories(codes: &ArrayRef, versions: &ArrayRef) -> Result<ArrayRef> {
-    let (codes, versions) = (read_texts(codes)?, read_texts(versions)?);
-    let one = |(code, version): (Option<&str>, Option<&str>)| {
-        let Some((code, number)) = code.filter(|code| !code.trim().is_empty()).zip(version) else { return Ok(None) };
-        let version = match number.trim() {
+    let codes = read_texts(codes)?;
+    let versions = read_texts(versions)?;
+    let categorize = |(code, version): (Option<&str>, Option<&str>)| {
+        let Some((code, version_text)) = code.filter(|code| !code.trim().is_empty()).zip(version) else {
+            return Ok(None);
+        };
+        let version = match version_text.trim() {
             "9" => Version::Nine,
             "10" => Version::Ten,
             other => fail!("`version` must be 9 or 10, not {other}"),
         };
         match category(code, version) {
-            None => fail!("'{code}' is not an ICD-{number} diagnosis code; check its version, or filter it out"),
-            found => Ok(found),
+            None => fail!("'{code}' is not an ICD-{version_text} diagnosis code; check its version, or filter it out"),
+            category => Ok(category),
         }
     };
-    Ok(Arc::new(codes.iter().zip(&versions).map(one).collect::<Result<StringViewArray>>()?))
+    Ok(Arc::new(codes.iter().zip(&versions).map(categorize).collect::<Result<StringViewArray>>()?))
 }

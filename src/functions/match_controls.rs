@@ -1,6 +1,8 @@
-//! `match_controls`.
+//! `match_controls` draws a case-control sample: the cases, and `ratio` controls for each from the same stratum.
+//!
+//! A stratum is one combination of values of the `strata` columns. The output has a new `sample_weight`.
 
-use arrow::array::UInt32Array;
+use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::Field;
 use arrow::row::{RowConverter, SortField};
@@ -12,6 +14,7 @@ use crate::relations::labels::Population;
 use crate::relations::samples::SampleKey;
 use crate::relations::vocabulary::Interner;
 
+/// Labels with all their other columns, since any of them may define the strata.
 const LABELS_IN_FULL: Shape =
     Shape { columns: &[PATIENT_ID, INDEX_TIME.optional(), LABEL, SAMPLE_WEIGHT], others: Others::Read };
 
@@ -25,14 +28,15 @@ pub static MATCH_CONTROLS: Function = Function {
     ],
     basis: Basis::Everyone,
     plan: |arguments| {
-        strata(arguments)?;
+        strata_fields(arguments)?;
         Ok([carried_fields(arguments.schema("labels"), &["sample_weight"]), vec![number_field("sample_weight")]]
             .concat())
     },
     run,
 };
 
-fn strata(arguments: &Arguments) -> Result<Vec<&Field>> {
+/// Finds the columns of `labels` that `strata` names.
+fn strata_fields(arguments: &Arguments) -> Result<Vec<&Field>> {
     let fields = arguments.schema("labels").fields();
     let find = |name: String| match fields.iter().find(|field| field.name().eq_ignore_ascii_case(&name)) {
         Some(field) => Ok(field.as_ref()),
@@ -44,21 +48,27 @@ fn strata(arguments: &Arguments) -> Result<Vec<&Field>> {
     arguments.texts("strata").into_iter().map(find).collect()
 }
 
+/// Gives each row the number of its stratum. Rows that agree in all of `fields` get the same number.
+fn number_strata(rows: &RecordBatch, fields: &[&Field]) -> Result<Vec<u32>> {
+    let converter = RowConverter::new(fields.iter().map(|field| SortField::new(field.data_type().clone())).collect())?;
+    let columns: Vec<_> = fields.iter().map(|field| rows[field.name().as_str()].clone()).collect();
+    let keys = converter.convert_columns(&columns)?;
+    let mut interner = Interner::default();
+    Ok(keys.iter().map(|key| interner.number(key.data())).collect())
+}
+
 fn run(job: &Job) -> Result<()> {
     let arguments = &job.arguments;
     let population = Population::read(job.input("labels"), &SampleKey::of(arguments.schema("labels"))?)?;
-    let (labels, rows, fields) = (population.labels()?, population.one_row_each(job)?, strata(arguments)?);
-    let converter = RowConverter::new(fields.iter().map(|field| SortField::new(field.data_type().clone())).collect())?;
-    let keys = converter
-        .convert_columns(&fields.iter().map(|field| rows[field.name().as_str()].clone()).collect::<Vec<_>>())?;
-    let mut interner = Interner::default();
-    let strata: Vec<_> = keys.iter().map(|key| interner.number(key.data())).collect();
+    let labels = population.labels()?;
+    let rows = population.one_row_each(job)?;
+    let strata = number_strata(&rows, &strata_fields(arguments)?)?;
 
     let labelled = || (0..labels.len()).filter(|&sample| labels[sample].is_some());
     let mut weights = vec![1.0; labels.len()];
-    labelled()
-        .zip(population.weights(labelled())?.unwrap_or_default())
-        .for_each(|(sample, given)| weights[sample] = given);
+    for (sample, weight) in labelled().zip(population.weights(labelled())?.unwrap_or_default()) {
+        weights[sample] = weight;
+    }
     let matched = match_controls(&labels, &weights, &strata, arguments.number("ratio"), arguments.seed());
     if let unlabelled @ 1.. = labels.iter().filter(|label| label.is_none()).count() {
         job.notify(&format!("left out {} with a null label", plural(unlabelled, "sample")));

@@ -3,7 +3,6 @@
 mod assign_folds;
 mod chrono;
 mod classifier;
-mod classifier_model;
 mod event_counts;
 mod event_pairs;
 mod icd_category;
@@ -14,16 +13,21 @@ mod model_info;
 mod motif;
 mod observation_window;
 mod pattern;
+mod predictions;
 mod read_csv;
 mod read_meds;
 mod read_omop;
 mod risk;
+mod seed;
 mod signature;
 mod simulate;
 mod temporal_graph;
 
-use crate::engine::Library;
-pub use signature::parts::STEPS as FIT_IN_PARTS;
+use crate::engine::{Function, Library};
+pub use signature::FitInParts;
+
+/// The table functions whose output is many times the size of their input. A cluster avoids storing that output.
+pub static EXPANDING: &[&Function] = &[&temporal_graph::TEMPORAL_GRAPH];
 
 pub static ALL: Library = Library {
     tables: &[

@@ -1,4 +1,4 @@
-//! `model_info`.
+//! `model_info`: the settings and the fit statistics that a model of any kind records.
 
 use crate::engine::{Basis, Function};
 use crate::relations::columns::{text_field, texts};
@@ -14,9 +14,9 @@ pub static MODEL_INFO: Function = Function {
         let version = model.version.to_string();
         let mut facts = vec![("kind", &model.kind), ("format_version", &version)];
         facts.extend(model.part("info", 0)?.iter().map(|row| (row.key.as_str(), &row.text)));
-        job.emit(facts.len(), |name, rows| match name {
-            "key" => Ok(texts(facts[rows].iter().map(|fact| fact.0))),
-            _ => Ok(texts(facts[rows].iter().map(|fact| fact.1))),
+        job.emit(facts.len(), |column, rows| match column {
+            "key" => Ok(texts(facts[rows].iter().map(|(key, _)| key))),
+            _ => Ok(texts(facts[rows].iter().map(|(_, value)| value))),
         })
     },
 };

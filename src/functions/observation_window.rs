@@ -1,4 +1,7 @@
-//! `observation_window`: a streaming join of events to the windows of a cohort's samples.
+//! `observation_window` keeps the events that fall in a window before each index time of a cohort.
+//!
+//! It is an interval join. The cohort's windows are held in memory, and the events stream past them. An event that
+//! falls in several windows comes out once for each, with that window's `index_time`.
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::take;
@@ -33,26 +36,29 @@ pub static OBSERVATION_WINDOW: Function = Function {
 fn plan(arguments: &Arguments) -> Result<Vec<Field>> {
     Window::new(arguments, Clock::of_checked(&window::time_type(arguments, "cohort")?))?;
     SampleKey::joining_loosely(arguments, "events", "cohort")?;
-    let key = |relation, name| {
-        arguments.schema(relation).field_with_name(name).map(|own| field(name, own.data_type().clone()))
+    let key_field = |relation, name| {
+        arguments.schema(relation).field_with_name(name).map(|column| field(name, column.data_type().clone()))
     };
-    let keys = vec![key("events", "patient_id")?, key("cohort", "index_time")?];
+    let keys = vec![key_field("events", "patient_id")?, key_field("cohort", "index_time")?];
     Ok([keys, carried_fields(arguments.schema("events"), &KEY_COLUMNS)].concat())
 }
 
-/// A cohort's windows, under the key that events are matched by: the patient, or the sample if events have index times.
+/// The windows of a cohort, indexed for the join.
 struct Cohort {
-    owners: Samples,
-    /// Each owner's windows, in order of their ends.
-    windows: Rows<Slot>,
+    /// The distinct values that events are matched on: patients, or samples if the events have index times too.
+    join_keys: Samples,
+    /// The windows of each join key, in order of their ends.
+    windows: Rows<SampleWindow>,
+    /// The index time of each sample.
     index_times: ArrayRef,
 }
 
 #[derive(Clone)]
-struct Slot {
+struct SampleWindow {
     sample: u32,
     bounds: Bounds,
-    /// Of this window and those after it. Calendar months can give a later window an earlier start.
+    /// The earliest start among this window and the later ones of its join key, which tells a search when to stop. The
+    /// window's own start would not do, because with calendar months a later window can start earlier.
     earliest_start: i64,
 }
 
@@ -62,19 +68,25 @@ impl Cohort {
         let distinct = population.one_row_each(job)?;
         job.want_only(&distinct["patient_id"])?;
         let index_times = distinct["index_time"].clone();
-        let (owners, owner_of_sample) = key.group(&distinct)?;
+        let (join_keys, join_key_of_sample) = key.group(&distinct)?;
         let bounds = Window::new(&job.arguments, Clock::of_checked(time_type))?.bounds(job, time_type, &index_times)?;
-        let slot = |(sample, bounds): (u32, Bounds)| Slot { sample, earliest_start: *bounds.times.start(), bounds };
-        let mut all: Vec<_> = owner_of_sample.into_iter().zip((0..).zip(bounds).map(slot)).collect();
-        all.sort_by_key(|(owner, slot)| (*owner, *slot.bounds.times.end()));
-        let mut windows: Rows<_> =
-            all.chunk_by(|a, b| a.0 == b.0).map(|own| own.iter().map(|(_, slot)| slot.clone())).collect();
-        windows.for_each_row(|slots| {
-            (1..slots.len()).rev().for_each(|at| {
-                slots[at - 1].earliest_start = slots[at - 1].earliest_start.min(slots[at].earliest_start);
-            });
+
+        let sample_windows = (0..).zip(bounds).map(|(sample, bounds)| SampleWindow {
+            sample,
+            earliest_start: *bounds.times.start(),
+            bounds,
         });
-        Ok(Self { owners, windows, index_times })
+        let mut keyed_windows: Vec<_> = join_key_of_sample.into_iter().zip(sample_windows).collect();
+        keyed_windows.sort_by_key(|(join_key, window)| (*join_key, *window.bounds.times.end()));
+        let groups = keyed_windows.chunk_by(|(a, _), (b, _)| a == b);
+        let mut windows: Rows<_> = groups.map(|group| group.iter().map(|(_, window)| window.clone())).collect();
+        windows.for_each_row(|windows| {
+            for later in (1..windows.len()).rev() {
+                windows[later - 1].earliest_start =
+                    windows[later - 1].earliest_start.min(windows[later].earliest_start);
+            }
+        });
+        Ok(Self { join_keys, windows, index_times })
     }
 }
 
@@ -82,25 +94,26 @@ fn run(job: &Job) -> Result<()> {
     let time_type = window::time_type(&job.arguments, "cohort")?;
     let key = SampleKey::joining_loosely(&job.arguments, "events", "cohort")?;
     let cohort = Cohort::read(job, &time_type, &key)?;
-    let index = cohort.owners.index();
-    // A null code stays: it is a visit at which nothing was seen.
+    let index = cohort.join_keys.index();
+    // An event with a null code is kept, because it marks a visit at which nothing was observed.
     let required = present(job.arguments.schema("events"), &["patient_id", "index_time", "time"]);
     let mut skipped = 0;
-    let (clock, mut witness) = (Clock::of_checked(&time_type), None);
+    let clock = Clock::of_checked(&time_type);
+    let mut witness = None;
     let mut matches = Matches::default();
     job.input("events").for_each(|batch| {
         let (batch, incomplete) = complete_rows(batch, &required)?;
         skipped += incomplete;
         let times = ticks_in(&time_type, &batch["time"])?;
-        witness = clock.least_like_date_digits(witness.into_iter().chain(times.iter().copied()));
+        witness = clock.date_digits_witness(witness.into_iter().chain(times.iter().copied()));
         let (keys, lengths) = key.runs(&batch)?;
         let mut start = 0;
-        for (owner, length) in keys.iter().zip(lengths) {
+        for (run_key, length) in keys.iter().zip(lengths) {
             let rows = start..start + length;
             start = rows.end;
-            let Some(&owner) = index.get(owner.data()) else { continue };
+            let Some(&join_key) = index.get(run_key.data()) else { continue };
             for row in rows {
-                matches.add(row, times[row as usize], &cohort.windows[owner as usize]);
+                matches.add(row, times[row as usize], &cohort.windows[join_key as usize]);
                 if matches.rows.len() >= 4 * Job::BATCH_ROWS {
                     matches.send(job, &batch, &cohort)?;
                 }
@@ -112,7 +125,7 @@ fn run(job: &Job) -> Result<()> {
     clock.refuse_date_digits("time", witness)
 }
 
-/// Pairs of an event's row and a sample, not yet sent.
+/// The output rows that have not been sent yet. Each pairs a row of the current batch of events with a sample.
 #[derive(Default)]
 struct Matches {
     rows: Vec<u32>,
@@ -120,18 +133,20 @@ struct Matches {
 }
 
 impl Matches {
-    fn add(&mut self, row: u32, time: i64, windows: &[Slot]) {
-        let open = &windows[windows.partition_point(|slot| *slot.bounds.times.end() < time)..];
-        for slot in open.iter().take_while(|slot| slot.earliest_start <= time).filter(|slot| slot.bounds.contains(time))
-        {
+    /// Records a match with each of `windows` that contains `time`.
+    fn add(&mut self, row: u32, time: i64, windows: &[SampleWindow]) {
+        let not_ended = &windows[windows.partition_point(|window| *window.bounds.times.end() < time)..];
+        let candidates = not_ended.iter().take_while(|window| window.earliest_start <= time);
+        for window in candidates.filter(|window| window.bounds.contains(time)) {
             self.rows.push(row);
-            self.samples.push(slot.sample);
+            self.samples.push(window.sample);
         }
     }
 
     fn send(&mut self, job: &Job, events: &RecordBatch, cohort: &Cohort) -> Result<()> {
         let Self { rows, samples } = std::mem::take(self);
-        let (rows, samples) = (UInt32Array::from(rows), UInt32Array::from(samples));
+        let rows = UInt32Array::from(rows);
+        let samples = UInt32Array::from(samples);
         job.send([job.batch(rows.len(), |name| match name {
             "index_time" => Ok(take(&cohort.index_times, &samples, None)?),
             carried => Ok(take(&events[carried], &rows, None)?),

@@ -1,4 +1,6 @@
-//! `read_csv`: a delimited file, with the options that a quoted path cannot take.
+//! `read_csv` reads a delimited file, with options that a plain quoted path cannot take.
+//!
+//! This file only checks the arguments. [`crate::sources::csv`] does the reading.
 
 use encoding_rs::Encoding;
 
@@ -8,7 +10,8 @@ use crate::sources::csv::{DecimalMark, Declared, Options};
 use crate::sources::open_csv;
 
 const ANY_COLUMNS: Shape = Shape { columns: &[], others: Others::Carried };
-const OPEN: Opener = |session, path, with| Box::pin(async { Ok(open_csv(session, path, options(with)?).await?) });
+const OPEN: Opener =
+    |session, path, arguments| Box::pin(async { Ok(open_csv(session, path, options(arguments)?).await?) });
 
 pub const DATE_FORMAT: Parameter = Parameter::optional("date_format", Kind::Text).named_only();
 
@@ -37,7 +40,7 @@ fn options(arguments: &Arguments) -> Result<Options> {
     let text = |name| arguments.texts(name).pop();
     let character = |name, text: &str| match text.as_bytes() {
         b"\\t" => Ok(b'\t'),
-        &[only] if !only.is_ascii_alphanumeric() && !b"\0\r\n".contains(&only) => Ok(only),
+        &[byte] if !byte.is_ascii_alphanumeric() && !b"\0\r\n".contains(&byte) => Ok(byte),
         _ => fail!("`{name}` must be one punctuation mark, a space or '\\t', not '{text}'"),
     };
     let encoding = |label: String| match Encoding::for_label_no_replacement(label.replace("latin-", "latin").as_bytes())
@@ -47,13 +50,13 @@ fn options(arguments: &Arguments) -> Result<Options> {
     };
     let quote = |text: String| if text.is_empty() { Ok(None) } else { character("quote", &text).map(Some) };
     Ok(Options {
-        delimiter: text("delimiter").map(|own| character("delimiter", &own)).transpose()?,
+        delimiter: text("delimiter").map(|delimiter| character("delimiter", &delimiter)).transpose()?,
         quote: text("quote").map(quote).transpose()?,
         encoding: text("encoding").map(encoding).transpose()?,
         header: arguments.optional("header"),
         skip: arguments.optional::<usize>("skip").map(|lines| lines as u64),
         columns: arguments.texts("columns"),
-        types: arguments.texts("types").iter().map(|own| declaration(own)).collect::<Result<_>>()?,
+        types: arguments.texts("types").iter().map(|entry| parse_column_type(entry)).collect::<Result<_>>()?,
         nulls: Some(arguments.texts("nulls")).filter(|nulls| !nulls.is_empty()),
         date_format: text("date_format"),
         decimal: arguments
@@ -64,10 +67,11 @@ fn options(arguments: &Arguments) -> Result<Options> {
     })
 }
 
-fn declaration(text: &str) -> Result<(String, Declared)> {
+/// Parses one entry of `types`, such as `'dose number'`, into a column's lower-case name and its type.
+fn parse_column_type(text: &str) -> Result<(String, Declared)> {
     let lower = text.trim().to_lowercase();
-    let (name, kind) = lower.rsplit_once(' ').unwrap_or_default();
-    let declared = match kind {
+    let (name, type_name) = lower.rsplit_once(' ').unwrap_or_default();
+    let declared = match type_name {
         "text" | "varchar" => Declared::Text,
         "integer" | "int" | "bigint" => Declared::Integer,
         "number" | "double" => Declared::Number,

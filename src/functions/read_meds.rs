@@ -1,4 +1,4 @@
-//! `read_meds`: the events of a data set in the Medical Event Data Standard.
+//! `read_meds` reads the events of a data set in the Medical Event Data Standard (MEDS).
 
 use arrow::array::BooleanArray;
 use arrow::compute::filter_record_batch;
@@ -20,9 +20,11 @@ pub static READ_MEDS: Function = Function {
     run,
 };
 
-/// Births and static rows are facts about a patient. As events they would stretch and dilute every history.
+/// Passes on all rows but births and static rows, which have no time. Those are facts about a patient rather than
+/// events, and a birth would stretch every history back to the start of the patient's life.
 fn run(job: &Job) -> Result<()> {
-    let (mut skipped, mut births) = (0, 0);
+    let mut skipped = 0;
+    let mut births = 0;
     job.input("folder").for_each(|batch| {
         let (batch, incomplete) = complete_rows(batch, &REQUIRED)?;
         let is_birth = |code: &str| code == "MEDS_BIRTH" || code.starts_with("MEDS_BIRTH//");
@@ -34,7 +36,8 @@ fn run(job: &Job) -> Result<()> {
     })?;
     job.count("skipped_rows", skipped + births);
     if skipped + births > 0 {
-        let (births, others) = (plural(births, "birth"), plural(skipped, "row"));
+        let births = plural(births, "birth");
+        let others = plural(skipped, "row");
         job.notify(&format!("left out {births}, and {others} with a null time (static), subject_id or code"));
     }
     Ok(())

@@ -1,4 +1,7 @@
-//! `read_omop`: the events of an extract in the OMOP Common Data Model.
+//! `read_omop` reads the events of an extract in the OMOP Common Data Model.
+//!
+//! [`crate::sources::omop`] combines the extract's tables into one relation. This file drops its incomplete rows, and
+//! tells the user what was dropped or redated.
 
 use arrow::compute::kernels::cmp::neq;
 use foldhash::HashMap;
@@ -19,11 +22,11 @@ const EVENTS: Shape = Shape {
     ],
     others: Others::Carried,
 };
-const OPEN: Opener = |session, folder, with| {
+const OPEN: Opener = |session, folder, arguments| {
     let options = omop::Options {
-        source_codes: with.choice("codes") == "source",
-        redate: with.flag("redate"),
-        date_format: with.texts("date_format").pop(),
+        source_codes: arguments.choice("codes") == "source",
+        redate: arguments.flag("redate"),
+        date_format: arguments.texts("date_format").pop(),
     };
     Box::pin(async { Ok(omop::open(session, folder, options).await?) })
 };
@@ -43,19 +46,24 @@ pub static READ_OMOP: Function = Function {
 
 fn run(job: &Job) -> Result<()> {
     let has_source_codes = job.arguments.choice("codes") == "source";
-    // Each code's domain, or `None` once it has been seen in two.
-    let (mut skipped, mut domains) = (0, HashMap::<String, Option<String>>::default());
-    let mut moved = 0;
+    let mut skipped = 0;
+    let mut redated = 0;
+    // This holds each source code's domain, or `None` once the code has been seen in two.
+    let mut domain_of_code = HashMap::<String, Option<String>>::default();
     job.input("folder").for_each(|batch| {
         let (events, incomplete) = complete_rows(batch, &["patient_id", "time", "code"])?;
         skipped += incomplete;
-        moved += neq(&events["time"], &events["original_time"])?.true_count();
+        redated += neq(&events["time"], &events["original_time"])?.true_count();
         if has_source_codes {
-            let (codes, own_domains) = (read_texts(&events["code"])?, read_texts(&events["domain"])?);
-            for (code, domain) in codes.iter().flatten().zip(own_domains.iter().flatten()) {
-                match domains.get_mut(code) {
-                    Some(known) => drop(known.take_if(|known| known != domain)),
-                    None => drop(domains.insert(code.into(), Some(domain.into()))),
+            let codes = read_texts(&events["code"])?;
+            let domains = read_texts(&events["domain"])?;
+            for (code, domain) in codes.iter().flatten().zip(domains.iter().flatten()) {
+                match domain_of_code.get_mut(code) {
+                    Some(earlier) if earlier.as_deref() != Some(domain) => *earlier = None,
+                    Some(_) => {}
+                    None => {
+                        domain_of_code.insert(code.into(), Some(domain.into()));
+                    }
                 }
             }
         }
@@ -66,14 +74,14 @@ fn run(job: &Job) -> Result<()> {
         let code = if has_source_codes { "source value" } else { "mapped concept" };
         job.notify(&format!("left out {} with no person, date or {code}", plural(skipped, "row")));
     }
-    if moved > 0 {
-        let rows = plural(moved, "row");
+    if redated > 0 {
+        let rows = plural(redated, "row");
         job.notify(&format!(
             "moved {rows} to the end of their visits, when they were coded; redate => false keeps the extract's dates"
         ));
     }
-    if let shared @ 1.. = domains.values().filter(|domain| domain.is_none()).count() {
-        let codes = plural(shared, "source code");
+    if let ambiguous @ 1.. = domain_of_code.values().filter(|domain| domain.is_none()).count() {
+        let codes = plural(ambiguous, "source code");
         job.notify(&format!("found {codes} in more than one domain; domain || ':' || code keeps them apart"));
     }
     Ok(())

@@ -1,4 +1,7 @@
-//! `chrono_trends` and `chrono_transitions`.
+//! `chrono_trends` and `chrono_transitions` show what a model has learned about each group.
+//!
+//! The first gives each code's chance at a visit and the mean gap between its appearances. The second gives the chance
+//! that one code is followed by another at the next visit.
 
 use arrow::datatypes::DataType;
 
@@ -7,8 +10,9 @@ use crate::engine::{Basis, Function, Job, Result};
 use crate::relations::columns::{field, integers, number_field, numbers, optional_numbers, text_field};
 use crate::relations::model::MODEL;
 
-/// A pair that a group showed less often than this, in expectation, belongs to other groups.
-const LEAST_COUNT: f64 = 0.01;
+/// A transition is not listed for a group in which its expected count is below this. Membership is a probability, so
+/// every group has a trace of the other groups' transitions.
+const MIN_EXPECTED_COUNT: f64 = 0.01;
 
 pub static TRENDS: Function = Function {
     name: "chrono_trends",
@@ -45,7 +49,8 @@ pub static TRANSITIONS: Function = Function {
 
 fn trends(job: &Job) -> Result<()> {
     let model = ChronoModel::read(job.input("model"))?;
-    let (groups, fitted) = (model.groups(), &model.fitted);
+    let groups = model.groups();
+    let fitted = &model.fitted;
     (0..groups.k()).try_for_each(|group| {
         job.emit(model.codes.len(), |name, codes| match name {
             "cluster_id" => Ok(integers(codes.map(|_| group + 1))),
@@ -64,7 +69,7 @@ fn transitions(job: &Job) -> Result<()> {
         let mut pairs = Vec::new();
         for source in 0..codes.len() {
             for (target, followed) in
-                fitted.transitions.after(source).filter(|(_, followed)| followed[group] >= LEAST_COUNT)
+                fitted.transitions.after(source).filter(|(_, followed)| followed[group] >= MIN_EXPECTED_COUNT)
             {
                 let chance = fitted.transitions.chance(source, group, followed[group], fitted.priors);
                 pairs.extend(chance.map(|chance| (source as u32, target, chance)));
@@ -72,9 +77,9 @@ fn transitions(job: &Job) -> Result<()> {
         }
         job.emit(pairs.len(), |name, rows| match name {
             "cluster_id" => Ok(integers(rows.map(|_| group + 1))),
-            "source" => codes.column(pairs[rows].iter().map(|pair| pair.0)),
-            "target" => codes.column(pairs[rows].iter().map(|pair| pair.1)),
-            _ => Ok(numbers(pairs[rows].iter().map(|pair| pair.2))),
+            "source" => codes.column(pairs[rows].iter().map(|&(source, _, _)| source)),
+            "target" => codes.column(pairs[rows].iter().map(|&(_, target, _)| target)),
+            _ => Ok(numbers(pairs[rows].iter().map(|&(_, _, chance)| chance))),
         })?;
     }
     Ok(())

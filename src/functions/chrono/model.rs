@@ -1,4 +1,7 @@
-//! The rows of a chronological model. All counts are weighted by membership, with one number for each group.
+//! Stores a chronological model as a table, loads it again, and prepares new input for it.
+//!
+//! The table has the rows below. Each count is a list with one number for each group, to which a sample contributes in
+//! proportion to its probability of being in that group.
 //!
 //! | part | key | text | numbers |
 //! |---|---|---|---|
@@ -13,23 +16,26 @@ use phenosql_kernels::chrono::{self, Counts, Grouping, Groups, Priors, Recurrenc
 use phenosql_kernels::classifier::Linear;
 use phenosql_kernels::graph::Event;
 
-use super::fit::{Settings, Training};
+use super::training::{FitSettings, TrainingSet};
 use crate::engine::{Duration, Input, Job, Result};
 use crate::relations::coverage::{Known, Usage};
 use crate::relations::events;
 use crate::relations::gather::{Gathered, Holding, Parts};
-use crate::relations::model::{Model, damaged};
+use crate::relations::model::{Model, ModelKind, damaged};
 use crate::relations::samples::{SampleKey, Samples};
 use crate::relations::visits::Binning;
 use crate::relations::vocabulary::Vocabulary;
 
-const KIND: &str = "chrono";
+const KIND: ModelKind = ModelKind::CHRONO;
 
+/// A stored model, with what is needed to treat new input as the training input was treated.
 pub struct ChronoModel {
     pub codes: Vocabulary,
     pub fitted: chrono::Model,
-    time: String,
-    visit: f64,
+    /// Whether the model was fitted on "calendar" or "numeric" time.
+    time_kind: String,
+    visit_width: f64,
+    /// The share of the training observations that had one of `codes`.
     coverage: f64,
 }
 
@@ -38,55 +44,55 @@ impl ChronoModel {
         Groups::new(&self.fitted.counts, self.fitted.priors)
     }
 
-    /// Cuts `obs` into visits as the training input was, in the model's codes.
-    pub fn for_each_part(&self, job: &Job, mut visit: impl FnMut(&Samples, &Visits) -> Result<()>) -> Result<()> {
+    /// Reads the job's `obs`, and hands `consume` some samples at a time, with their visits in the model's codes.
+    pub fn for_each_part(&self, job: &Job, mut consume: impl FnMut(&Samples, &Visits) -> Result<()>) -> Result<()> {
         let key = SampleKey::of(job.arguments.schema("obs"))?;
         let parts = events::read_observations(job.input("obs"), &key, Holding::Parts)?;
-        self.for_each_of(job, parts, |_| None, |part, visits| visit(&part.samples, visits))
+        self.for_each_filtered_part(job, parts, |_| None, |part, visits| consume(&part.samples, visits))
     }
 
-    /// As [`Self::for_each_part`], on the events that `choose` keeps, if it does not keep all.
-    pub fn for_each_of(
+    /// Like [`Self::for_each_part`], for observations that have been read already. `filter` returns the events to keep
+    /// of a part, or `None` to keep them all.
+    pub fn for_each_filtered_part(
         &self,
         job: &Job,
         parts: Parts<Event>,
-        choose: impl Fn(&Gathered<Event>) -> Option<Rows<Event>>,
-        mut visit: impl FnMut(Gathered<Event>, &Visits) -> Result<()>,
+        filter: impl Fn(&Gathered<Event>) -> Option<Rows<Event>>,
+        mut consume: impl FnMut(Gathered<Event>, &Visits) -> Result<()>,
     ) -> Result<()> {
-        let binning = Binning::new(job.arguments.schema("obs"), Some(Duration::Number(self.visit)))?;
-        binning.clock.require_kind(&self.time)?;
-        let (translation, mut usage) = (parts.codes().translate(&self.codes), Usage::default());
+        let binning = Binning::new(job.arguments.schema("obs"), Some(Duration::Number(self.visit_width)))?;
+        binning.clock.require_kind(&self.time_kind)?;
+        let translation = parts.codes().translate(&self.codes);
         if translation.contains(&None) {
+            let mut usage = Usage::default();
             parts.look(job, |part| {
-                let uses = binning.code_uses(choose(part).as_ref().unwrap_or(&part.rows), part.codes.len());
+                let uses = binning.code_uses(filter(part).as_ref().unwrap_or(&part.rows), part.codes.len());
                 usage.add(&part.codes, uses);
                 Ok(())
             })?;
-            Known { codes: &self.codes, coverage: self.coverage, noun: "code" }.check(
-                job,
-                &usage.codes,
-                &usage.uses,
-            )?;
+            let known = Known { codes: &self.codes, coverage: self.coverage, noun: "code" };
+            known.check(job, &usage.codes, &usage.uses)?;
         }
         parts.for_each(job, |mut part| {
-            if let Some(chosen) = choose(&part) {
-                part.rows = chosen;
+            if let Some(kept) = filter(&part) {
+                part.rows = kept;
             }
             let visits = binning.visits(job, &part, &translation, self.codes.len())?;
-            visit(part, &visits)
+            consume(part, &visits)
         })
     }
 
     pub fn read(input: Input) -> Result<Self> {
         let model = Model::read_kind(input, KIND)?;
         let k = model.k()?;
-        let ([totals], rows) = (model.part("groups", 4 * k)?, model.part("code", 4 * k)?) else {
-            return Err(damaged("groups"));
-        };
-        let codes = Vocabulary::new(rows.iter().map(|row| &row.key));
-        let [members, visits, gaps, spans] = std::array::from_fn(|at| totals.numbers[at * k..][..k].to_vec());
-        let [seen, sources, recurrences, recurrence_spans] = std::array::from_fn(|at| {
-            rows.iter().flat_map(|row| &row.numbers[at * k..][..k]).copied().collect::<Vec<_>>()
+        let group_rows = model.part("groups", 4 * k)?;
+        let code_rows = model.part("code", 4 * k)?;
+        let [totals] = group_rows else { return Err(damaged("groups")) };
+        let codes = Vocabulary::new(code_rows.iter().map(|row| &row.key));
+        // Each row holds four blocks of `k` numbers.
+        let [members, visits, gaps, spans] = std::array::from_fn(|block| totals.numbers[block * k..][..k].to_vec());
+        let [seen, sources, recurrences, recurrence_spans] = std::array::from_fn(|block| {
+            code_rows.iter().flat_map(|row| &row.numbers[block * k..][..k]).copied().collect::<Vec<_>>()
         });
         let counts = Counts { members, visits, gaps, spans, seen };
         let by_code = |numbers| Array2::from_shape_vec((codes.len(), k), numbers).map_err(|_| damaged("code"));
@@ -109,16 +115,18 @@ impl ChronoModel {
         Ok(Self {
             codes,
             fitted,
-            time: model.info("time")?,
-            visit: model.info("visit")?,
+            time_kind: model.info("time")?,
+            visit_width: model.info("visit")?,
             coverage: model.info("coverage")?,
         })
     }
 }
 
+/// Reads the `transition` rows, which must be in the order of their source codes.
 fn read_transitions(model: &Model, codes: &Vocabulary, sources: Vec<f64>, k: usize) -> Result<Transitions> {
     let mut transitions = Transitions { sources, ..Transitions::default() };
-    let (mut rows, index) = (model.part("transition", k)?.iter().peekable(), codes.index());
+    let mut rows = model.part("transition", k)?.iter().peekable();
+    let index = codes.index();
     for source in codes.names() {
         while let Some(row) = rows.next_if(|row| row.key == source) {
             transitions.targets.push(*index.get(row.text.as_str()).ok_or_else(|| damaged("transition"))?);
@@ -129,6 +137,7 @@ fn read_transitions(model: &Model, codes: &Vocabulary, sources: Vec<f64>, k: usi
     rows.next().map_or(Ok(transitions), |_| Err(damaged("transition")))
 }
 
+/// Reads the calibrated rule, if the model has one.
 fn read_regression(model: &Model, counts: &Counts, recurrence: &Recurrence) -> Result<Option<Regression>> {
     let [intercept, knots, weights] = model.ragged_part("regression") else { return Ok(None) };
     let (&[intercept], Ok(knots)) = (intercept.numbers.as_slice(), knots.numbers.as_slice().try_into()) else {
@@ -139,9 +148,11 @@ fn read_regression(model: &Model, counts: &Counts, recurrence: &Recurrence) -> R
     if regression.fits(counts, recurrence) { Ok(Some(regression)) } else { Err(damaged("regression")) }
 }
 
-pub fn table(settings: &Settings, training: &Training, grouping: &Grouping, fitted: &chrono::Model) -> Model {
+/// Lays out a fitted model as the rows that [`ChronoModel::read`] reads.
+pub fn to_table(settings: &FitSettings, training: &TrainingSet, grouping: &Grouping, fitted: &chrono::Model) -> Model {
     let chrono::Model { counts, priors, transitions, recurrence, regression } = fitted;
-    let (k, codes) = (counts.k(), &training.codes);
+    let k = counts.k();
+    let codes = &training.codes;
     let mut table = Model::new(KIND);
     table.describe(&[
         ("k", &k),
@@ -176,7 +187,7 @@ pub fn table(settings: &Settings, training: &Training, grouping: &Grouping, fitt
     }
     table.add("groups", "", "", [&counts.members[..], &counts.visits, &counts.gaps, &counts.spans].concat());
     for (code, name) in codes.names().enumerate() {
-        let visits = [&counts.seen, &transitions.sources].into_iter().flat_map(|all| &all[code * k..][..k]);
+        let visits = [&counts.seen, &transitions.sources].into_iter().flat_map(|by_code| &by_code[code * k..][..k]);
         table.add("code", name, "", visits.chain(recurrence.gaps.row(code)).chain(recurrence.spans.row(code)).copied());
         for (target, followed) in transitions.after(code) {
             table.add("transition", name, codes.name(target), followed.iter().copied());

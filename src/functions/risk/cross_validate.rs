@@ -5,20 +5,23 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Int64Array, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Int64Type};
-use phenosql_kernels::folds::{self, pick};
-use phenosql_kernels::risk::{self, Settings, Tuner};
+use phenosql_kernels::classifier::require_both_classes;
+use phenosql_kernels::pipeline::{self, Settings, Tuner};
 use phenosql_kernels::{Control, Error, Extent};
 use rayon::prelude::*;
 
-use super::Doubts;
-use super::input::Labelled;
-use super::plan::{self, LABELS_PARAMETER, METHOD, OPTIONS, Plan};
+use super::fit::FitWarnings;
+use super::plan::{LABELS_PARAMETER, METHOD, OPTIONS, Plan, chosen_settings};
+use super::training::TrainingSet;
 use crate::engine::{Arguments, Basis, Function, Job, Parameter, Result, fail};
 use crate::functions::assign_folds::FOLDS;
-use crate::functions::classifier::{score_column, score_fields};
+use crate::functions::predictions::{score_column, score_fields};
 use crate::relations::columns::{convert, field, flags, number_field, show, text_field, texts};
 use crate::relations::events::EVENTS_PARAMETER;
 use crate::relations::samples::key_fields;
+
+/// Each fold holds a copy of the cohort and its features, so only this many are in hand at once.
+const FOLDS_AT_ONCE: usize = 2;
 
 const PARAMETERS: [Parameter; 4 + OPTIONS.len()] =
     Parameter::join(&[&[EVENTS_PARAMETER, LABELS_PARAMETER, METHOD.or_list(), FOLDS], &OPTIONS]);
@@ -28,116 +31,139 @@ pub static CROSS_VALIDATE: Function =
 
 fn plan(arguments: &Arguments) -> Result<Vec<Field>> {
     Plan::new(arguments)?;
-    let own = vec![text_field("method"), field("fold", DataType::Int64), field("label", DataType::Boolean)];
-    let weight = arguments.column_type("labels", "sample_weight").map(|_| number_field("sample_weight"));
-    let last = [text_field("params")].into_iter().chain(weight).collect();
-    Ok([key_fields(arguments.schema("labels")), own, score_fields(), last].concat())
+    let mut fields = key_fields(arguments.schema("labels"));
+    fields.extend([text_field("method"), field("fold", DataType::Int64), field("label", DataType::Boolean)]);
+    fields.extend(score_fields());
+    fields.push(text_field("params"));
+    fields.extend(arguments.column_type("labels", "sample_weight").map(|_| number_field("sample_weight")));
+    Ok(fields)
 }
 
-/// Each sample's fold. One with none always trains.
-fn assign(job: &Job, Labelled { input, labels, .. }: &Labelled) -> Result<Vec<Option<i64>>> {
-    let patients = &input.cohort.records.patients;
-    let Some(given) = input.rows.column_by_name("fold") else {
-        let (count, everyone) = (job.arguments.count("folds"), input.cohort.records.patient_count());
-        if count > everyone {
-            fail!("`folds` is {count}, but there are only {everyone} labelled patients; lower it");
-        }
-        let known: Vec<_> = labels.iter().copied().map(Some).collect();
-        let assigned = folds::assign(patients, &known, count, job.arguments.seed());
-        return Ok(assigned.into_iter().map(|fold| Some(fold as i64)).collect());
-    };
-    let given: Vec<_> = convert(given, &DataType::Int64)?.as_primitive::<Int64Type>().iter().collect();
-    if let Some(at) = (1..given.len()).find(|&at| patients[at] == patients[at - 1] && given[at] != given[at - 1]) {
-        let patient = show(&input.rows["patient_id"], at);
-        fail!("patient {patient} is in two folds, and would be tested on what was trained on; use assign_folds");
-    }
-    if given.iter().all(Option::is_none) {
-        fail!("every `fold` is null, so no sample is held out");
-    }
-    Ok(given)
+/// One fold's split of the samples.
+struct Split {
+    fold: i64,
+    training: Vec<usize>,
+    held_out: Vec<usize>,
 }
 
-struct Tested {
+/// What one method made of one fold.
+struct MethodResult {
     method: &'static str,
+    /// The settings that tuning chose, as text.
     params: String,
+    /// The score of each sample that was held out.
     scores: Vec<f64>,
-    doubts: Doubts,
-}
-
-/// `settings` are those of the methods that see the samples as `all` has them.
-fn test_fold(
-    job: &Job,
-    plan: &Plan,
-    settings: &[Settings],
-    all: &Labelled,
-    [train, test]: [&[usize]; 2],
-) -> Result<Vec<Tested>, Error> {
-    let (training, held_out, labels) =
-        (all.input.cohort.select(train), all.input.cohort.select(test), pick(&all.labels, train));
-    let mut tuner = Tuner::new(&plan.grid, &training, &labels);
-    let test = |&settings| {
-        let settings = tuner.tune(settings, job)?;
-        let fit = risk::fit(&training, &labels, &settings, job)?;
-        let params =
-            plan::describe(&settings, &fit).into_iter().map(|(name, value)| format!("{name}={}", value as f32));
-        let params = params.collect::<Vec<_>>().join(", ");
-        Ok(Tested {
-            method: settings.method.name(),
-            params,
-            scores: fit.scores(&held_out, job)?,
-            doubts: Doubts::of(&fit, &settings),
-        })
-    };
-    settings.iter().map(test).collect()
+    warnings: FitWarnings,
 }
 
 fn run(job: &Job) -> Result<()> {
     let plan = Plan::new(&job.arguments)?;
     plan.report_unused_options(job);
-    let all = Labelled::read(job, plan.cut)?;
-    let rolled_up = plan.settings.iter().find_map(|settings| all.rolled_up_for(settings.method));
-    let rolled_up_for = |settings: &Settings| rolled_up.as_ref().filter(|_| !settings.method.has_signatures());
-    phenosql_kernels::classifier::require_both_classes(all.labels.iter().copied())?;
-    let assigned = assign(job, &all)?;
-    let mut folds: Vec<_> = assigned.iter().copied().flatten().collect();
+    let labelled = TrainingSet::read(job, plan.windowing)?;
+    let rolled_up = plan.settings.iter().find_map(|settings| labelled.rolled_up_for(settings.preset));
+    require_both_classes(labelled.outcome.labels.iter().copied())?;
+    let fold_of_sample = assign_folds(job, &labelled)?;
+    let mut folds: Vec<_> = fold_of_sample.iter().copied().flatten().collect();
     folds.sort_unstable();
     folds.dedup();
-    let mut doubts = Doubts::default();
-    // Each fold holds a copy of the cohort and its features, so only two are in hand at once.
-    for (wave, done) in folds.chunks(2).zip((0..).step_by(2)) {
-        job.report("fold", done, Extent::Exactly(folds.len()));
-        let results = wave.par_iter().map(|&fold| {
-            let (train, test): (Vec<_>, Vec<_>) =
-                (0..assigned.len()).partition(|&sample| assigned[sample] != Some(fold));
-            let alike = plan.settings.chunk_by(|a, b| rolled_up_for(a).is_some() == rolled_up_for(b).is_some());
-            let tested = alike
-                .map(|alike| test_fold(job, &plan, alike, rolled_up_for(&alike[0]).unwrap_or(&all), [&train, &test]));
-            match tested.collect::<Result<Vec<_>, Error>>() {
+
+    let is_rolled_up = |settings: &Settings| labelled.roll_up_for(settings.preset).is_some();
+    let test_fold = |&fold: &i64| {
+        let (training, held_out) = (0..fold_of_sample.len()).partition(|&sample| fold_of_sample[sample] != Some(fold));
+        let split = Split { fold, training, held_out };
+        let mut results = Vec::new();
+        for methods in plan.settings.chunk_by(|a, b| is_rolled_up(a) == is_rolled_up(b)) {
+            let samples = rolled_up.as_ref().filter(|_| is_rolled_up(&methods[0])).unwrap_or(&labelled);
+            match test_methods(job, &plan, methods, samples, &split) {
                 Err(Error::Invalid(cause)) => fail!("with fold {fold} held out, {cause}"),
-                tested => Ok((fold, test, tested?)),
+                tested => results.extend(tested?),
             }
-        });
-        for (fold, test, methods) in results.collect::<Result<Vec<_>>>()? {
-            for Tested { method, params, scores, doubts: own } in methods.into_iter().flatten() {
-                doubts = doubts.or(own);
-                job.emit(test.len(), |name, rows| {
-                    let samples = test[rows.clone()].iter().copied();
-                    Ok(match name {
-                        "method" => texts(samples.map(|_| method)),
-                        "fold" => Arc::new(Int64Array::from_value(fold, rows.len())),
-                        "label" => flags(samples.map(|sample| all.labels[sample])),
-                        "params" => texts(samples.map(|_| &params)),
-                        other if let Some(column) = score_column(other, &scores[rows]) => column,
-                        key => take(
-                            &all.input.rows[key],
-                            &UInt32Array::from_iter_values(samples.map(|sample| sample as u32)),
-                            None,
-                        )?,
-                    })
-                })?;
+        }
+        Ok((split, results))
+    };
+
+    let mut warnings = FitWarnings::default();
+    for (wave_number, wave) in folds.chunks(FOLDS_AT_ONCE).enumerate() {
+        job.report("fold", wave_number * FOLDS_AT_ONCE, Extent::Exactly(folds.len()));
+        for (split, results) in wave.par_iter().map(test_fold).collect::<Result<Vec<_>>>()? {
+            for result in results {
+                warnings.add(result.warnings);
+                emit(job, &labelled, &split, &result)?;
             }
         }
     }
-    doubts.report(job);
+    warnings.report(job);
     Ok(())
+}
+
+/// Each sample's fold, from the `fold` column or else at random. A sample with no fold is always trained on.
+fn assign_folds(job: &Job, TrainingSet { samples, cohort, outcome, .. }: &TrainingSet) -> Result<Vec<Option<i64>>> {
+    let Some(fold_column) = samples.column_by_name("fold") else {
+        let fold_count = job.arguments.count("folds");
+        let patient_count = cohort.records.patient_count();
+        if fold_count > patient_count {
+            fail!("`folds` is {fold_count}, but there are only {patient_count} labelled patients; lower it");
+        }
+        return Ok(outcome
+            .assign_folds(fold_count, job.arguments.seed())
+            .into_iter()
+            .map(|fold| Some(fold as i64))
+            .collect());
+    };
+    let folds: Vec<_> = convert(fold_column, &DataType::Int64)?.as_primitive::<Int64Type>().iter().collect();
+    let patients = &outcome.patients;
+    let splits_a_patient =
+        |&sample: &usize| patients[sample] == patients[sample - 1] && folds[sample] != folds[sample - 1];
+    if let Some(sample) = (1..folds.len()).find(splits_a_patient) {
+        let patient = show(&samples["patient_id"], sample);
+        fail!("patient {patient} is in two folds, and would be tested on what was trained on; use assign_folds");
+    }
+    if folds.iter().all(Option::is_none) {
+        fail!("every `fold` is null, so no sample is held out");
+    }
+    Ok(folds)
+}
+
+/// Tunes and fits each of `methods` on a split's training samples, and scores the rest.
+fn test_methods(
+    job: &Job,
+    plan: &Plan,
+    methods: &[Settings],
+    samples: &TrainingSet,
+    split: &Split,
+) -> Result<Vec<MethodResult>, Error> {
+    let cohort = samples.cohort.select(&split.training);
+    let outcome = samples.outcome.select(&split.training);
+    let held_out = samples.cohort.select(&split.held_out);
+    let mut tuner = Tuner::new(&plan.grid, &cohort, &outcome);
+    let test = |&untuned| {
+        let settings = tuner.tune(untuned, job)?;
+        let fit = pipeline::fit(&cohort, &outcome, &settings, job)?;
+        let params =
+            chosen_settings(&settings, &fit).into_iter().map(|(option, value)| format!("{option}={}", value as f32));
+        Ok(MethodResult {
+            method: settings.preset.name,
+            params: params.collect::<Vec<_>>().join(", "),
+            scores: fit.scores(&held_out, job)?,
+            warnings: FitWarnings::of(&fit, &settings),
+        })
+    };
+    methods.iter().map(test).collect()
+}
+
+fn emit(job: &Job, labelled: &TrainingSet, split: &Split, result: &MethodResult) -> Result<()> {
+    job.emit(split.held_out.len(), |column, rows| {
+        let samples = split.held_out[rows.clone()].iter().copied();
+        Ok(match column {
+            "method" => texts(samples.map(|_| result.method)),
+            "fold" => Arc::new(Int64Array::from_value(split.fold, rows.len())),
+            "label" => flags(samples.map(|sample| labelled.outcome.labels[sample])),
+            "params" => texts(samples.map(|_| &result.params)),
+            _ if let Some(values) = score_column(column, &result.scores[rows]) => values,
+            carried => {
+                let positions = UInt32Array::from_iter_values(samples.map(|sample| sample as u32));
+                take(&labelled.samples[carried], &positions, None)?
+            }
+        })
+    })
 }

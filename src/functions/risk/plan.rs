@@ -1,9 +1,10 @@
 //! The arguments that `risk_fit` and `cross_validate` share.
 
+use phenosql_kernels::features::featurizer::FeatureSettings;
+use phenosql_kernels::pipeline::{Grid, PRESET_NAMES, PRESETS, Preset, RiskFit, Settings};
 use phenosql_kernels::records::Scale;
-use phenosql_kernels::risk::{Fit, Grid, Method, Settings};
 
-use super::input::{self, Cut};
+use super::cohort_reader::{self, Windowing};
 use crate::engine::{Arguments, Column, Duration, Job, Kind, Others, Parameter, Result, Shape, Value, fail};
 use crate::functions::signature::fit::{self as signature, STRENGTH};
 use crate::functions::temporal_graph::{TIES, ties};
@@ -20,7 +21,7 @@ const LABELS: Shape = Shape {
     others: Others::Ignored,
 };
 pub const LABELS_PARAMETER: Parameter = Parameter::required("labels", Kind::Relation(&LABELS));
-pub const METHOD: Parameter = Parameter::required("method", Kind::Choice(&Method::NAMES));
+pub const METHOD: Parameter = Parameter::required("method", Kind::Choice(&PRESET_NAMES));
 pub const COVARIATES: Parameter = Parameter::optional("covariates", Kind::Relation(&FEATURES));
 pub const OPTIONS: [Parameter; 27] = Parameter::join(&[
     &[
@@ -46,9 +47,10 @@ pub const OPTIONS: [Parameter; 27] = Parameter::join(&[
     &signature::OPTIONS,
 ]);
 
+/// The checked arguments of a call.
 pub struct Plan {
-    pub cut: Cut,
-    /// One for each method.
+    pub windowing: Windowing,
+    /// There is one for each method. Options that are lists stand at their first values until they are tuned.
     pub settings: Vec<Settings>,
     pub grid: Grid,
 }
@@ -56,97 +58,98 @@ pub struct Plan {
 impl Plan {
     pub fn new(arguments: &Arguments) -> Result<Self> {
         let clock = events::clock(arguments.schema("events"))?;
-        input::check_keys(arguments, "labels")?;
+        cohort_reader::check_keys(arguments, "labels")?;
 
-        let methods: Vec<_> = arguments.all("method").into_iter().filter_map(Method::named).collect();
-        let uses_graphs = methods.iter().any(|method| method.uses_graphs());
-        let rs = durations(arguments, clock, "r", 30.0, uses_graphs)?;
-        let needs_bin = methods.contains(&Method::Motifs) && !arguments.has("bin");
-        let delta = durations(arguments, clock, "delta", 90.0, uses_graphs || needs_bin)?[0];
+        let presets: Vec<_> = arguments.all("method").into_iter().filter_map(Preset::named).collect();
+        let is_used = |option| presets.iter().any(|preset| uses(preset, option, arguments));
+        let rs = durations(arguments, clock, "r", 30.0, is_used("r"))?;
+        let delta = durations(arguments, clock, "delta", 90.0, is_used("delta"))?[0];
         // Unless told otherwise, a motif reaches as far as an edge does.
-        let usual_bin = Duration::Number(if needs_bin { delta / arguments.count("width") as f64 } else { 1.0 });
-        let settings = Settings {
-            method: methods[0],
-            scale: Scale { r: rs[0], delta, ties: ties(arguments.choice("ties")) },
+        let default_bin = Duration::Number(if is_used("bin") { delta / arguments.count("width") as f64 } else { 1.0 });
+        let features = FeatureSettings {
+            scale: Scale { r: rs[0], delta, ties: ties(arguments) },
             signatures: signature::options(arguments),
             min_support: arguments.optional("min_support"),
             patterns: pattern::options(arguments, 5000)?,
-            motifs: motif::options(arguments, arguments.optional("bin").unwrap_or(usual_bin))?,
-            classifier: classifier::options(arguments),
+            motifs: motif::options(arguments, arguments.optional("bin").unwrap_or(default_bin))?,
         };
-        let (ks, lambdas) = (arguments.all("k"), arguments.all("lambda"));
+        let classifier = classifier::options(arguments);
         let grid = Grid {
             rs,
-            ks,
-            lambdas,
-            folds: arguments.count("inner_folds"),
+            ks: arguments.all("k"),
+            lambdas: arguments.all("lambda"),
+            fold_count: arguments.count("inner_folds"),
             max_samples: arguments.count("tune_samples"),
         };
-        let settings = methods.into_iter().map(|method| Settings { method, ..settings }).collect();
-        Ok(Self { cut: cut(arguments, clock)?, settings, grid })
+        let settings = presets.into_iter().map(|preset| Settings { preset, features, classifier }).collect();
+        Ok(Self { windowing: windowing(arguments, clock)?, settings, grid })
     }
 
     pub fn report_unused_options(&self, job: &Job) {
         let arguments = &job.arguments;
-        let is_used = |name| self.settings.iter().any(|settings| uses(settings.method, name, arguments));
-        let unused =
-            OPTIONS.iter().map(|option| option.name).filter(|&name| arguments.is_given(name) && !is_used(name));
-        if let names @ [_, ..] = &unused.collect::<Vec<_>>()[..] {
-            let methods: Vec<_> = self.settings.iter().map(|settings| settings.method.name()).collect();
-            job.notify(&format!("ignored `{}`, which '{}' does not use", names.join("`, `"), methods.join("' or '")));
+        let is_used = |option| self.settings.iter().any(|settings| uses(settings.preset, option, arguments));
+        let given = OPTIONS.iter().map(|option| option.name).filter(|&option| arguments.is_given(option));
+        let unused: Vec<_> = given.filter(|&option| !is_used(option)).collect();
+        if !unused.is_empty() {
+            let methods: Vec<_> = self.settings.iter().map(|settings| settings.preset.name).collect();
+            job.notify(&format!("ignored `{}`, which '{}' does not use", unused.join("`, `"), methods.join("' or '")));
         }
     }
 }
 
-fn uses(method: Method, option: &str, arguments: &Arguments) -> bool {
-    let is_tuned = |name| arguments.all::<Value>(name).len() > 1 && uses(method, name, arguments);
+/// Whether an option has any effect on a method, in a call with these arguments.
+fn uses(preset: &Preset, option: &str, arguments: &Arguments) -> bool {
+    let is_tuned = |option| arguments.all::<Value>(option).len() > 1 && preset.uses(option);
     match option {
-        "r" | "ties" | "min_patients" | "max_edges" => method.uses_graphs(),
-        "delta" => method.uses_graphs() || (method == Method::Motifs && !arguments.has("bin")),
-        "k" | "sparsity" | "max_iter" | "tol" => method.uses_k(),
-        "lambda" => method.uses_lambda(),
-        "min_support" | "max_length" | "max_gap" | "max_patterns" => method == Method::Patterns,
-        "width" | "bin" => method == Method::Motifs,
-        "loss" => method != Method::Guided || arguments.choice("loss") == "logistic",
+        // The default of `bin` comes from `delta`.
+        "delta" if preset.uses("bin") && !arguments.has("bin") => true,
+        "loss" => !preset.is_blend() || arguments.choice("loss") == "logistic",
         "inner_folds" | "tune_samples" => ["r", "k", "lambda"].into_iter().any(is_tuned),
-        _ => true,
+        // An option that no featurizer claims, such as `length`, belongs to the pipeline as a whole.
+        _ => preset.uses(option) || !PRESETS.iter().any(|other| other.uses(option)),
     }
 }
 
-fn durations(arguments: &Arguments, clock: Clock, name: &str, usual_days: f64, is_needed: bool) -> Result<Vec<f64>> {
-    match &arguments.all(name)[..] {
+/// The values of an option that is one duration or a list of them, in days or in the unit of a numeric time.
+fn durations(
+    arguments: &Arguments,
+    clock: Clock,
+    option: &str,
+    default_days: f64,
+    is_needed: bool,
+) -> Result<Vec<f64>> {
+    match &arguments.all(option)[..] {
         [] if is_needed && !clock.is_calendar() => {
-            fail!("time is a number, so `{name}` has no default; give it in the same unit")
+            fail!("time is a number, so `{option}` has no default; give it in the same unit")
         }
-        [] => Ok(vec![usual_days]),
-        given => given.iter().map(|&duration| clock.length(name, duration)).collect(),
+        [] => Ok(vec![default_days]),
+        given => given.iter().map(|&duration| clock.length(option, duration)).collect(),
     }
 }
 
-fn cut(arguments: &Arguments, clock: Clock) -> Result<Cut> {
-    let (window, has_index) =
-        (Window::new(arguments, clock)?, |relation| arguments.column_type(relation, "index_time").is_some());
-    let is_given = arguments.has("length") || arguments.has("inclusive") || window.gap != Window::WHOLE.gap;
-    Ok(match (has_index("events"), has_index("labels"), is_given) {
+fn windowing(arguments: &Arguments, clock: Clock) -> Result<Windowing> {
+    let window = Window::new(arguments, clock)?;
+    let has_index_time = |relation| arguments.column_type(relation, "index_time").is_some();
+    let is_window_given = arguments.has("length") || arguments.has("inclusive") || window.gap != Window::WHOLE.gap;
+    Ok(match (has_index_time("events"), has_index_time("labels"), is_window_given) {
         (_, false, true) => {
             fail!("`length`, `gap` and `inclusive` are measured from an index_time, and `labels` has none")
         }
-        (_, false, false) => Cut::None,
-        (true, true, false) => Cut::Beforehand,
-        (_, true, _) => Cut::Own(window),
+        (_, false, false) => Windowing::None,
+        (true, true, false) => Windowing::Beforehand,
+        (_, true, _) => Windowing::ByModel(window),
     })
 }
 
-/// The settings that a method has a use for.
-pub fn describe(settings: &Settings, fit: &Fit) -> Vec<(&'static str, f64)> {
-    let Settings { method, scale, signatures, .. } = *settings;
-    let all = [
-        ("r", scale.r, method.uses_graphs()),
-        ("delta", scale.delta, method.uses_graphs()),
-        ("k", signatures.k as f64, method.uses_k()),
-        ("lambda", signatures.lambda, method.uses_lambda()),
-        // Each of the guided method's views has its own.
-        ("c", fit.c, method != Method::Guided),
+/// The values that a fit ended with, for those settings that its method uses and that users compare between fits.
+pub fn chosen_settings(Settings { preset, features, .. }: &Settings, fit: &RiskFit) -> Vec<(&'static str, f64)> {
+    let of_featurizers = [
+        ("r", features.scale.r),
+        ("delta", features.scale.delta),
+        ("k", features.signatures.k as f64),
+        ("lambda", features.signatures.lambda),
     ];
-    all.into_iter().filter(|own| own.2).map(|(name, value, _)| (name, value)).collect()
+    // A blend has no single `c`, since each of its members is tuned apart.
+    let c = (!preset.is_blend()).then_some(("c", fit.trained.report.c));
+    of_featurizers.into_iter().filter(|(option, _)| preset.uses(option)).chain(c).collect()
 }
