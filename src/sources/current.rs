@@ -10,30 +10,40 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::Selection;
 use super::files::DataFile;
 use super::parquet::Layout;
+use super::selection::Selection;
+use super::table::SharedTable;
 use crate::engine::unoptimising;
 
 #[derive(Debug)]
 pub struct Current {
-    pub(super) selection: Selection,
-    /// As they were, with their table.
-    pub(super) files: Vec<DataFile>,
-    pub(super) table: Arc<dyn TableProvider>,
+    selection: Selection,
+    /// The files that were there when the table was opened.
+    files: Vec<DataFile>,
+    /// The table of those files, which is used again for as long as they do not change.
+    table: SharedTable,
 }
 
 impl Current {
-    /// The files that are there now, as tables that DataFusion can send to another process.
-    pub async fn portable(&self, session: &dyn Session) -> Result<Arc<dyn TableProvider>> {
-        self.now(session, Layout::Listings).await
+    pub(super) async fn open(session: &dyn Session, selection: Selection) -> Result<SharedTable> {
+        let (format, files) = selection.files(session).await?;
+        let table = selection.table(session, format, &files, Layout::OneScan).await?;
+        Ok(Arc::new(Self { selection, files, table }))
     }
 
-    async fn now(&self, session: &dyn Session, layout: Layout) -> Result<Arc<dyn TableProvider>> {
+    /// Opens the files that are there now, as tables that DataFusion can send to another process.
+    pub async fn portable(&self, session: &dyn Session) -> Result<SharedTable> {
+        self.latest_table(session, Layout::Listings).await
+    }
+
+    async fn latest_table(&self, session: &dyn Session, layout: Layout) -> Result<SharedTable> {
         let (format, files) = self.selection.files(session).await?;
-        let table = match files.iter().map(DataFile::version).eq(self.files.iter().map(DataFile::version)) {
-            true if layout == Layout::OneScan => Arc::clone(&self.table),
-            _ => self.selection.table(session, format, &files, layout).await?,
+        let is_unchanged = files.iter().map(DataFile::version).eq(self.files.iter().map(DataFile::version));
+        let table = if is_unchanged && layout == Layout::OneScan {
+            Arc::clone(&self.table)
+        } else {
+            self.selection.table(session, format, &files, layout).await?
         };
         if table.schema().fields() != self.schema().fields() {
             let path = &self.selection.path;
@@ -69,7 +79,7 @@ impl TableProvider for Current {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let table = self.now(session, Layout::OneScan).await?;
+        let table = self.latest_table(session, Layout::OneScan).await?;
         let state = unoptimising(session);
         table.scan(state.as_ref().map_or(session, |state| state), projection, filters, limit).await
     }

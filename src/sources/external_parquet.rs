@@ -23,7 +23,7 @@ impl TableProviderFactory for ExternalParquet {
             let files = files::list_with_leftovers(session, location).await?;
             table_formats::refuse(location, &files).await?;
             let is_misread = |file: &&DataFile| {
-                let is_in_subfolder = file.below.len() > file.partition.len() + 1 && !location.contains('*');
+                let is_in_subfolder = file.relative_path.len() > file.partition.len() + 1 && !location.contains('*');
                 file.name.ends_with(".parquet") && (file.is_leftover() || is_in_subfolder)
             };
             if let Some(DataFile { name, .. }) = files.iter().find(is_misread) {

@@ -33,23 +33,24 @@ pub enum Format {
 
 #[derive(Clone, Debug)]
 pub struct DataFile {
-    /// For messages.
+    /// The name by which messages refer to the file.
     pub name: String,
-    /// Its folders beneath the path that was given, and its own name.
-    pub below: Vec<String>,
-    /// From the `name=value` folders among those, with names in lower case.
+    /// The folders between the listed path and the file, and then the file's name.
+    pub relative_path: Vec<String>,
+    /// The names, in lower case, and the values of the `name=value` folders among those.
     pub partition: Vec<(String, Option<String>)>,
     pub url: ListingTableUrl,
     pub store: Arc<dyn ObjectStore>,
     pub meta: ObjectMeta,
 }
 
-/// All the files of a folder or a glob, in order, whatever their format.
+/// Lists all the files of a folder or a glob, in order, whatever their format.
 pub async fn list(session: &dyn Session, path: &str) -> Result<Vec<DataFile>> {
     let mut files = list_with_leftovers(session, path).await?;
     // A glob such as `_*.csv` or `*.old.csv` asks for such files.
-    let asks_for_them = path.rsplit('/').next().is_some_and(|name| leftovers::is_leftover(name) && name.contains('*'));
-    files.retain(|file| asks_for_them || !file.is_leftover());
+    let asks_for_leftovers =
+        path.rsplit('/').next().is_some_and(|name| leftovers::is_leftover(name) && name.contains('*'));
+    files.retain(|file| asks_for_leftovers || !file.is_leftover());
     Ok(files)
 }
 
@@ -62,23 +63,23 @@ pub async fn list_with_leftovers(session: &dyn Session, path: &str) -> Result<Ve
         Location::Remote(remote) => (Arc::clone(&remote.store), remote_files(&remote).await?),
     };
     let mut files = Vec::new();
-    for Found { name, below, url, meta } in found {
-        let folders = &below[..below.len().saturating_sub(1)];
+    for ListedFile { name, relative_path, url, meta } in found {
+        let folders = &relative_path[..relative_path.len().saturating_sub(1)];
         // Spark and Hive keep unfinished work and metadata under such names.
-        let aside = |name: &String| name.starts_with('_') && !name.contains('=');
-        if folders.iter().any(aside) {
+        let is_set_aside = |name: &String| name.starts_with('_') && !name.contains('=');
+        if folders.iter().any(is_set_aside) {
             continue;
         }
         let partition = folders.iter().filter_map(|folder| partition_of(folder)).collect();
         let url = ListingTableUrl::try_new(url, None)?;
         let meta = if let Some(meta) = meta { meta } else { store.head(url.prefix()).await? };
-        files.push(DataFile { name, below, partition, url, store: Arc::clone(&store), meta });
+        files.push(DataFile { name, relative_path, partition, url, store: Arc::clone(&store), meta });
     }
     Ok(files)
 }
 
-/// Those that are in one of `wanted`. They must all be in the same, with the same compression: `a.csv` beside
-/// `a.csv.gz` is the same rows twice.
+/// Chooses the files that are in one of the `wanted` formats. They must all have the same format and compression, since
+/// `a.csv` beside `a.csv.gz` is the same rows twice.
 pub async fn of_one_format(files: &[DataFile], wanted: &[Format]) -> Result<Option<(Format, Vec<DataFile>)>> {
     let mut chosen = None::<(Format, Vec<DataFile>)>;
     for file in files {
@@ -89,7 +90,9 @@ pub async fn of_one_format(files: &[DataFile], wanted: &[Format]) -> Result<Opti
                 return exec_err!("{} is an empty file", file.name);
             }
             None => chosen = Some((format, vec![file.clone()])),
-            Some((own, files)) if *own == format && files[0].compression() == file.compression() => {
+            Some((chosen_format, files))
+                if *chosen_format == format && files[0].compression() == file.compression() =>
+            {
                 files.push(file.clone());
             }
             Some((_, files)) => return exec_err!("{} and {} differ in format; use a glob", files[0].name, file.name),
@@ -101,7 +104,7 @@ pub async fn of_one_format(files: &[DataFile], wanted: &[Format]) -> Result<Opti
 /// Fails if one file is named as a copy of another in its folder, since their rows would count twice.
 pub fn refuse_copies<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> Result<()> {
     let named = files.into_iter().filter_map(|file| {
-        let (name, folders) = file.below.split_last()?;
+        let (name, folders) = file.relative_path.split_last()?;
         Some(((folders, name.to_lowercase()), file))
     });
     let named: Vec<_> = named.collect();
@@ -123,10 +126,10 @@ pub fn refuse_copies<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> Resul
 impl DataFile {
     /// Whether it was found in a folder under a name that marks metadata, an unfinished copy or a backup.
     pub fn is_leftover(&self) -> bool {
-        self.below.last().is_some_and(|name| leftovers::is_leftover(name))
+        self.relative_path.last().is_some_and(|name| leftovers::is_leftover(name))
     }
 
-    /// Differs if the file has been written since.
+    /// A value that changes whenever the file is written.
     pub fn version(&self) -> (&str, &ObjectMeta) {
         (self.url.as_str(), &self.meta)
     }
@@ -135,7 +138,7 @@ impl DataFile {
         self.partition.iter().find(|(name, _)| name.eq_ignore_ascii_case(column))?.1.clone()
     }
 
-    /// Without its compression. It blocks, so it is for a thread that may.
+    /// Opens the file and decompresses it. Reads block, so they must be made on a thread that may block.
     pub async fn bytes(&self) -> Result<Box<dyn Read + Send>> {
         let unchanged = GetOptions { if_match: self.meta.e_tag.clone(), ..GetOptions::default() };
         match self.store.get_opts(&self.meta.location, unchanged).await?.payload {
@@ -163,6 +166,7 @@ impl DataFile {
     }
 }
 
+/// Reads an asynchronous stream by waiting for it.
 struct Blocking<R>(R);
 
 impl<R: AsyncRead + Unpin> Read for Blocking<R> {
@@ -171,14 +175,14 @@ impl<R: AsyncRead + Unpin> Read for Blocking<R> {
     }
 }
 
-struct Found {
+struct ListedFile {
     name: String,
-    below: Vec<String>,
+    relative_path: Vec<String>,
     url: Url,
     meta: Option<ObjectMeta>,
 }
 
-fn local_files(given: &Path) -> Result<Vec<Found>> {
+fn local_files(given: &Path) -> Result<Vec<ListedFile>> {
     let text = given.to_string_lossy();
     let (root, pattern) = match given {
         _ if given.is_file() => (given, Pattern::escape(&text)),
@@ -190,30 +194,31 @@ fn local_files(given: &Path) -> Result<Vec<Found>> {
     for file in glob::glob_with(&pattern, GLOB).map_err(|error| plan_datafusion_err!("bad glob '{text}': {error}"))? {
         let file = file.map_err(|error| exec_datafusion_err!("{error}"))?;
         if file.is_file() {
-            let below = file.iter().filter(|part| *part != ".").skip(depth).map(|part| part.to_string_lossy().into());
+            let relative_path =
+                file.iter().filter(|part| *part != ".").skip(depth).map(|part| part.to_string_lossy().into());
             let name = file.display().to_string();
             let url =
                 Url::from_file_path(file.canonicalize()?).map_err(|()| exec_datafusion_err!("cannot read {name}"))?;
-            found.push(Found { name, below: below.collect(), url, meta: None });
+            found.push(ListedFile { name, relative_path: relative_path.collect(), url, meta: None });
         }
     }
     Ok(found)
 }
 
-async fn remote_files(remote: &Remote) -> Result<Vec<Found>> {
-    let found = |meta: ObjectMeta, below| Found {
+async fn remote_files(remote: &Remote) -> Result<Vec<ListedFile>> {
+    let listed = |meta: ObjectMeta, relative_path| ListedFile {
         name: remote.name_of(&meta.location),
-        below,
+        relative_path,
         url: remote.url_of(&meta.location),
         meta: Some(meta),
     };
     let parts: Vec<_> = remote.key.as_ref().split('/').collect();
     let (root, pattern) =
-        parts.split_at(parts.iter().position(|own| own.contains(['*', '?', '['])).unwrap_or(parts.len()));
+        parts.split_at(parts.iter().position(|part| part.contains(['*', '?', '['])).unwrap_or(parts.len()));
     if pattern.is_empty() && !remote.key.as_ref().is_empty() {
         match remote.store.head(&remote.key).await {
             Err(object_store::Error::NotFound { .. }) | Ok(ObjectMeta { size: 0, .. }) => {}
-            meta => return Ok(vec![found(meta?, Vec::new())]),
+            meta => return Ok(vec![listed(meta?, Vec::new())]),
         }
     }
     let root = object_store::path::Path::parse(root.join("/")).map_err(object_store::Error::from)?;
@@ -226,8 +231,9 @@ async fn remote_files(remote: &Remote) -> Result<Vec<Found>> {
     let folders: HashSet<_> = parents.collect();
     let matching =
         objects.into_iter().filter(|meta| meta.size > 0 || !folders.contains(&meta.location)).filter_map(|meta| {
-            let below: Vec<_> = meta.location.prefix_match(&root)?.map(|part| part.as_ref().to_owned()).collect();
-            pattern.matches_with(&below.join("/"), GLOB).then(|| found(meta, below))
+            let relative_path: Vec<_> =
+                meta.location.prefix_match(&root)?.map(|part| part.as_ref().to_owned()).collect();
+            pattern.matches_with(&relative_path.join("/"), GLOB).then(|| listed(meta, relative_path))
         });
     Ok(matching.collect())
 }

@@ -1,4 +1,4 @@
-//! Many Parquet files as one table, though different tools wrote them.
+//! Reads many Parquet files as one table, even if different tools wrote them with different columns and types.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
@@ -20,7 +20,7 @@ use super::csv::partition_type;
 use super::files::DataFile;
 use super::partitions::Partitions;
 use crate::dialect::REQUIRE;
-use crate::engine::DAMAGED_FILE;
+use crate::engine::{DAMAGED_FILE, unpacked};
 
 /// Spark's old timestamps are read in microseconds. In nanoseconds, 9999-12-31 would wrap around to 1816.
 pub const INT96_UNIT: &str = "us";
@@ -28,8 +28,9 @@ pub const INT96_UNIT: &str = "us";
 /// How files in `name=value` folders are planned.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Layout {
+    /// One scan reads all the folders.
     OneScan,
-    /// One of DataFusion's own tables for each folder.
+    /// Each folder is one of DataFusion's listing tables, which can be sent to another process.
     Listings,
 }
 
@@ -45,10 +46,10 @@ pub async fn table(session: &dyn Session, files: &[DataFile], layout: Layout) ->
         let unreadable = |cause| exec_datafusion_err!("cannot read {}: {cause}", file.name);
         schemas.push(schema.map_err(|error| unreadable(error.find_root().message().into_owned()))?);
     }
-    united(session, files, &schemas, &format, layout).await
+    union_by_name(session, files, &schemas, &format, layout).await
 }
 
-/// Files that have the same columns, as they are.
+/// Makes a table of files that all have the columns of `schema`.
 fn listing(files: &[&DataFile], format: &Arc<dyn FileFormat>, schema: SchemaRef) -> Result<Arc<dyn TableProvider>> {
     let urls = files.iter().map(|file| file.url.clone()).collect();
     let options = ListingOptions::new(Arc::clone(format)).with_file_extension("");
@@ -56,14 +57,16 @@ fn listing(files: &[&DataFile], format: &Arc<dyn FileFormat>, schema: SchemaRef)
     Ok(Arc::new(ListingTable::try_new(config)?))
 }
 
-async fn united(
+/// Groups the files that have the same columns, and casts each group to the columns that all of them have together.
+async fn union_by_name(
     session: &dyn Session,
     files: &[DataFile],
     schemas: &[SchemaRef],
     format: &Arc<dyn FileFormat>,
     layout: Layout,
 ) -> Result<Arc<dyn TableProvider>> {
-    let (mut groups, mut positions) = (Vec::<(&SchemaRef, Vec<_>)>::new(), HashMap::new());
+    let mut groups = Vec::<(&SchemaRef, Vec<_>)>::new();
+    let mut positions = HashMap::new();
     for (file, schema) in files.iter().zip(schemas) {
         let folders =
             file.partition.iter().map(|(name, value)| (name, value.as_ref().filter(|_| layout == Layout::Listings)));
@@ -80,7 +83,7 @@ async fn united(
         return listing(files, format, Arc::clone(schema));
     }
     let mut folder_types = HashMap::new();
-    let mut from_folders = |schema: &SchemaRef, file: &DataFile| -> Vec<FieldRef> {
+    let mut folder_columns_of = |schema: &SchemaRef, file: &DataFile| -> Vec<FieldRef> {
         let names = file.partition.iter().map(|(name, _)| name).filter(|name| find(schema, name).is_none());
         let field = |name: &String| {
             let data_type = folder_types.entry(name.clone()).or_insert_with(|| partition_type(name, files));
@@ -91,20 +94,21 @@ async fn united(
     let mut columns = Vec::new();
     let mut tables = Vec::new();
     for (schema, files) in &groups {
-        let from_folders = from_folders(schema, files[0]);
-        let own = schema.fields().iter().map(|field| field.as_ref().clone().with_name(sql_name(schema, field.name())));
-        for field in own.chain(from_folders.iter().map(|field| field.as_ref().clone())) {
+        let folder_columns = folder_columns_of(schema, files[0]);
+        let file_columns =
+            schema.fields().iter().map(|field| field.as_ref().clone().with_name(sql_name(schema, field.name())));
+        for field in file_columns.chain(folder_columns.iter().map(|field| field.as_ref().clone())) {
             merge(&mut columns, field, &files[0].name)?;
         }
-        let table: Arc<dyn TableProvider> = match layout == Layout::Listings || from_folders.is_empty() {
+        let table: Arc<dyn TableProvider> = match layout == Layout::Listings || folder_columns.is_empty() {
             true => listing(files, format, Arc::clone(schema))?,
-            false => Arc::new(Partitions::new(session, format, files, schema, from_folders).await?),
+            false => Arc::new(Partitions::new(session, format, files, schema, folder_columns).await?),
         };
         tables.push((table, files[0]));
     }
     let scans = tables.into_iter().map(|(table, file)| {
         let values =
-            columns.iter().map(|(field, _)| value(field, &table.schema(), file)).collect::<Result<Vec<_>>>()?;
+            columns.iter().map(|(field, _)| column_value(field, &table.schema(), file)).collect::<Result<Vec<_>>>()?;
         LogicalPlanBuilder::scan("file", provider_as_source(table), None)?.project(values)?.build().map(Arc::new)
     });
     let mut scans = scans.collect::<Result<Vec<_>>>()?;
@@ -115,14 +119,14 @@ async fn united(
     Ok(Arc::new(ViewTable::new(plan, None)))
 }
 
-/// Each of `columns` has the first file that it was seen in.
+/// Adds a column of `file` to `columns`, or widens the type of the one with its name. Each of `columns` comes with the
+/// first file that it was seen in.
 fn merge<'a>(columns: &mut Vec<(Field, &'a str)>, new: Field, file: &'a str) -> Result<()> {
     let Some((field, first)) = columns.iter_mut().find(|(field, _)| field.name() == new.name()) else {
         columns.push((new, file));
         return Ok(());
     };
-    let is_text =
-        |own: &DataType| matches!(own, DataType::Dictionary(_, values) if values.is_string()) || own.is_string();
+    let is_text = |data_type: &DataType| unpacked(data_type).is_string();
     let common = match (field.data_type(), new.data_type()) {
         (a, b) if a == b || b.is_null() => Some(a.clone()),
         (DataType::Null, b) => Some(b.clone()),
@@ -134,16 +138,21 @@ fn merge<'a>(columns: &mut Vec<(Field, &'a str)>, new: Field, file: &'a str) -> 
         (a, b) => comparison_coercion(a, b).filter(|_| a.is_temporal() == b.is_temporal()),
     };
     let Some(common) = common else {
-        let (name, a, b) = (field.name(), field.data_type(), new.data_type());
-        return exec_err!("{name} is {a} in {first} but {b} in {file}; read them apart, and cast one");
+        return exec_err!(
+            "{} is {} in {first} but {} in {file}; read them apart, and cast one",
+            field.name(),
+            field.data_type(),
+            new.data_type()
+        );
     };
     field.set_data_type(common);
     Ok(())
 }
 
-fn value(field: &Field, schema: &SchemaRef, file: &DataFile) -> Result<Expr> {
+/// The expression for `field` in a group of files: their column, the value in their folder's name, or null.
+fn column_value(field: &Field, schema: &SchemaRef, file: &DataFile) -> Result<Expr> {
     let value = match (find(schema, field.name()), file.partition_value(field.name())) {
-        (Some(own), _) => exact_as(ident(own), schema.field_with_name(own)?, field.data_type()),
+        (Some(name), _) => exact_as(ident(name), schema.field_with_name(name)?, field.data_type()),
         // This cast makes the column nullable, as it is in the other layout.
         (None, Some(text)) => try_cast(lit(text), field.data_type().clone()),
         (None, None) => cast(lit(ScalarValue::Null), field.data_type().clone()),
@@ -167,13 +176,18 @@ fn exact_as(value: Expr, found: &Field, wanted: &DataType) -> Expr {
     REQUIRE.call([converted, is_exact, lit(message)])
 }
 
+/// Finds the column that SQL calls `name`, and gives its name in the file.
 fn find<'a>(schema: &'a SchemaRef, name: &str) -> Option<&'a String> {
-    schema.fields().iter().map(|field| field.name()).find(|own| sql_name(schema, own) == name)
+    schema.fields().iter().map(|field| field.name()).find(|stored_name| sql_name(schema, stored_name) == name)
 }
 
-/// In lower case, as SQL reads a name without quotes, unless its case is all that tells it from another.
+/// Puts a name in lower case, as SQL reads one without quotes, unless only its case tells it from another column.
 fn sql_name(schema: &SchemaRef, name: &str) -> String {
     let lower = name.to_lowercase();
-    let is_rival = |own: &String| own != name && own.to_lowercase() == lower;
-    if lower != name && schema.fields().iter().any(|own| is_rival(own.name())) { name.to_owned() } else { lower }
+    let differs_only_in_case = |other: &String| other != name && other.to_lowercase() == lower;
+    if lower != name && schema.fields().iter().any(|field| differs_only_in_case(field.name())) {
+        name.to_owned()
+    } else {
+        lower
+    }
 }

@@ -22,30 +22,30 @@ pub struct Partitions {
     format: Arc<dyn FileFormat>,
     store: ObjectStoreUrl,
     schema: TableSchema,
-    /// With their statistics, by which a scan passes over those that a filter rules out.
+    /// Each file has its statistics, so that a scan can skip those that a filter rules out.
     files: Vec<PartitionedFile>,
 }
 
 impl Partitions {
-    /// `files` all have the columns of `schema`, and get those of `from_folders` after them.
+    /// `files` all have the columns of `schema`, and get those of `folder_columns` after them.
     pub async fn new(
         session: &dyn Session,
         format: &Arc<dyn FileFormat>,
         files: &[&DataFile],
         schema: &SchemaRef,
-        from_folders: Vec<FieldRef>,
+        folder_columns: Vec<FieldRef>,
     ) -> Result<Self> {
-        let mut described = Vec::new();
+        let mut partitioned_files = Vec::new();
         for file in files {
             let value =
                 |field: &FieldRef| ScalarValue::Utf8(file.partition_value(field.name())).cast_to(field.data_type());
-            let values = from_folders.iter().map(value).collect::<Result<_>>()?;
+            let values = folder_columns.iter().map(value).collect::<Result<_>>()?;
             let statistics = format.infer_stats(session, &file.store, Arc::clone(schema), &file.meta).await?;
             let file = PartitionedFile::new_from_meta(file.meta.clone()).with_partition_values(values);
-            described.push(file.with_statistics(Arc::new(statistics)));
+            partitioned_files.push(file.with_statistics(Arc::new(statistics)));
         }
-        let schema = TableSchemaBuilder::from(schema).with_table_partition_cols(from_folders).build();
-        Ok(Self { format: Arc::clone(format), store: files[0].url.object_store(), schema, files: described })
+        let schema = TableSchemaBuilder::from(schema).with_table_partition_cols(folder_columns).build();
+        Ok(Self { format: Arc::clone(format), store: files[0].url.object_store(), schema, files: partitioned_files })
     }
 }
 
@@ -66,10 +66,10 @@ impl TableProvider for Partitions {
         _: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let of_files = self.files.iter().filter_map(|file| file.statistics.as_deref());
+        let file_statistics = self.files.iter().filter_map(|file| file.statistics.as_deref());
         let scan = FileScanConfigBuilder::new(self.store.clone(), self.format.file_source(self.schema.clone()))
             .with_file_groups(FileGroup::new(self.files.clone()).split_files(session.config().target_partitions()))
-            .with_statistics(Statistics::try_merge_iter(of_files, self.schema.table_schema())?)
+            .with_statistics(Statistics::try_merge_iter(file_statistics, self.schema.table_schema())?)
             .with_projection_indices(projection.cloned())?
             .with_limit(limit);
         self.format.create_physical_plan(session, scan.build()).await

@@ -37,16 +37,19 @@ pub async fn refuse(path: &str, files: &[DataFile]) -> Result<()> {
     Ok(())
 }
 
-/// The folders from a file's up to the one that was listed, and on above that through partitions and Iceberg's `data`.
+/// The folders that could be the root of a table that holds `file`. They are those from the file's up to the one that
+/// was listed, and any above that which are reached through partitions or Iceberg's `data`.
 fn possible_roots(file: &DataFile) -> Vec<Path> {
     let mut parts: Vec<_> = file.meta.location.parts().collect();
-    let (mut roots, mut listed_levels) = (Vec::new(), file.below.len());
-    let mut goes_on = listed_levels > 0;
-    while goes_on && parts.pop().is_some() {
+    let mut roots = Vec::new();
+    let mut listed_levels = file.relative_path.len();
+    let mut may_be_higher = listed_levels > 0;
+    while may_be_higher && parts.pop().is_some() {
         listed_levels = listed_levels.saturating_sub(1);
         let name = parts.last().map_or("", |part| part.as_ref());
         roots.extend((!name.contains('=')).then(|| parts.iter().cloned().collect::<Path>()));
-        goes_on = listed_levels > 0 || name.contains('=') || ["data", "_change_data", "_delta_log"].contains(&name);
+        may_be_higher =
+            listed_levels > 0 || name.contains('=') || ["data", "_change_data", "_delta_log"].contains(&name);
     }
     roots
 }

@@ -4,12 +4,14 @@ use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime};
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Moment {
+    /// The date and time as they are written, on the local clock.
     pub wall: NaiveDateTime,
     pub has_clock: bool,
     /// Seconds east of UTC, if the text says.
     pub offset: Option<i32>,
 }
 
+/// A date, with what its spelling shows about the order of day and month.
 pub enum Spelled {
     /// `2020-01-31`, `31 Jan 2020`, `01/01/2020`
     Plain(Moment),
@@ -28,6 +30,10 @@ const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"];
 const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y"];
 const CLOCKS: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
 
+pub fn is_date(text: &str) -> bool {
+    read(text).is_some()
+}
+
 pub fn read(text: &str) -> Option<Spelled> {
     if let Some(moment) = iso(text) {
         return Some(Spelled::Plain(moment));
@@ -37,21 +43,21 @@ pub fn read(text: &str) -> Option<Spelled> {
         return None;
     }
     let first = |formats: &[&str]| formats.iter().find_map(|format| in_format(text, format));
-    let dated = |moment: &Moment| matches!(moment.wall.year(), 1750..2500 | 9999);
+    let is_plausible = |moment: &Moment| matches!(moment.wall.year(), 1750..2500 | 9999);
     let readings = [first(&PLAIN), first(&DAY_FIRST), first(&MONTH_FIRST)];
-    match readings.map(|reading| reading.filter(dated)) {
+    match readings.map(|reading| reading.filter(is_plausible)) {
         [Some(moment), ..] => Some(Spelled::Plain(moment)),
         [_, Some(day_first), Some(month_first)] if day_first == month_first => Some(Spelled::Plain(day_first)),
         [_, Some(day_first), Some(month_first)] => Some(Spelled::Either { day_first, month_first }),
         [_, Some(moment), None] => Some(Spelled::DayFirst(moment)),
         [_, None, Some(moment)] => Some(Spelled::MonthFirst(moment)),
         // With points, it is more likely a place in a hierarchy, such as 7.2.11.
-        _ => (readings.iter().flatten().any(|own| own.wall.year() < 100) && !text.contains('.'))
+        _ => (readings.iter().flatten().any(|moment| moment.wall.year() < 100) && !text.contains('.'))
             .then_some(Spelled::NoCentury),
     }
 }
 
-/// By hand, since it is by far the commonest spelling and a format string is slow.
+/// Reads ISO 8601. This is written out because it is by far the commonest spelling, and a format string is slow.
 pub fn iso(text: &str) -> Option<Moment> {
     let (date, rest) = text.split_at_checked(10)?;
     let [year, month, day] = three_numbers(date, b'-')?;
@@ -63,7 +69,7 @@ pub fn in_format(text: &str, format: &str) -> Option<Moment> {
     let (date, rest) = NaiveDate::parse_and_remainder(text, format).ok()?;
     match NaiveDateTime::parse_from_str(text, format) {
         Ok(wall) => {
-            let offset = DateTime::parse_from_str(text, format).ok().map(|own| own.offset().local_minus_utc());
+            let offset = DateTime::parse_from_str(text, format).ok().map(|zoned| zoned.offset().local_minus_utc());
             Some(Moment { wall, has_clock: true, offset })
         }
         Err(_) => with_clock(date, rest),
@@ -90,7 +96,7 @@ fn with_clock(date: NaiveDate, rest: &str) -> Option<Moment> {
     Some(Moment { wall: date.and_time(time), has_clock: true, offset })
 }
 
-/// Digits that end with two parts of two each, as `2020-01-31` and `23:59:00` do.
+/// Reads three numbers, of which the last two have two digits each, as in `2020-01-31` and `23:59:00`.
 fn three_numbers(text: &str, separator: u8) -> Option<[u32; 3]> {
     let [first @ .., a, b1, b2, c, d1, d2] = text.as_bytes() else { return None };
     let number = |digits: &[u8]| {

@@ -1,4 +1,4 @@
-//! The rows of a delimited file, from beneath its title and header.
+//! Reads the rows of a delimited file, from beneath its title and header.
 
 use std::io::{Cursor, Read, Take};
 
@@ -9,17 +9,19 @@ use datafusion::error::{DataFusionError, Result};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::Options;
+use super::cells::clean;
 use super::header::{self, Layout};
-use crate::spreadsheet::unescaped;
+use super::options::Options;
 
+/// The layout of a file is worked out from this much of its start.
 const SAMPLE_BYTES: u64 = 1 << 16;
+/// The sniffer is unreliable on a table with more columns than this.
 const WIDE: usize = 50;
-const LONGEST_ROW: u64 = 1 << 26;
-/// Put after the last row. A quote that is never closed swallows it, along with the rows between.
+const MAX_ROW_BYTES: u64 = 1 << 26;
+/// This is put after the last row. A quote that is never closed swallows it, along with the rows between.
 const END: &str = "\u{0}end\u{0}";
 
-pub struct Rows {
+pub struct RowReader {
     records: Records,
     pub layout: Layout,
     pub encoding: &'static Encoding,
@@ -27,19 +29,19 @@ pub struct Rows {
     trusts_quotes: bool,
 }
 
-impl Rows {
-    /// `None` if the file is blank.
+impl RowReader {
+    /// Gives `None` if the file is blank.
     pub fn open(file: &str, mut bytes: impl Read + Send + 'static, options: &Options) -> Result<Option<Self>> {
         let mut sample = Vec::new();
         (&mut bytes).take(SAMPLE_BYTES).read_to_end(&mut sample).map_err(|error| unreadable(file, &error))?;
         let sniffed = Sniffer::new().sniff_bytes(&sample).ok();
-        let guessed = sniffed.as_ref().and_then(|own| Encoding::for_label(own.encoding.name.as_bytes()));
+        let guessed = sniffed.as_ref().and_then(|sniffed| Encoding::for_label(sniffed.encoding.name.as_bytes()));
         let encoding = options.encoding.or(guessed).unwrap_or(UTF_8);
         let start = encoding.decode(&sample).0.into_owned();
         if start.trim().is_empty() && (sample.len() as u64) < SAMPLE_BYTES {
             return Ok(None);
         }
-        let dialect = sniffed.map(|own| own.dialect).unwrap_or_default();
+        let dialect = sniffed.map(|sniffed| sniffed.dialect).unwrap_or_default();
         // An escaped formula opens with an apostrophe too, but nothing closes it.
         let quotes_singly = dialect.quote == Quote::Some(b'\'')
             && !start.contains('"')
@@ -52,17 +54,18 @@ impl Rows {
         };
         // The sniffer also offers spaces, colons and the like, which in a file of one column are part of its values. And it
         // marks down wide tables, so a separator that makes one competes with its choice.
-        let fit = |&delimiter: &u8| {
+        let merit = |&delimiter: &u8| {
             let (width, rows) = header::usual_width(&first_rows(file, &start, syntax_with(delimiter)));
             let is_sniffed = delimiter == dialect.delimiter;
             (if width > WIDE || (is_sniffed && width > 1) { rows } else { 0 }, is_sniffed)
         };
-        let syntax = syntax_with(options.delimiter.or_else(|| (*b"|\t;,").into_iter().max_by_key(fit)).unwrap_or(b','));
+        let syntax =
+            syntax_with(options.delimiter.or_else(|| (*b"|\t;,").into_iter().max_by_key(merit)).unwrap_or(b','));
         let first_rows = first_rows(file, &start, syntax);
         let layout = header::find(file, &first_rows, options)?;
 
         let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(Some(encoding).filter(|&own| own != UTF_8)).utf8_passthru(true).strip_bom(true);
+        decoder.encoding(Some(encoding).filter(|&encoding| encoding != UTF_8)).utf8_passthru(true).strip_bom(true);
         let mut records = Records::new(file, Box::new(decoder.build(Cursor::new(sample).chain(bytes))), syntax);
         records.has_one_column = layout.names.len() == 1;
         Ok(Some(Self { records, layout, encoding, trusts_quotes: options.quote.is_some() }))
@@ -71,7 +74,8 @@ impl Rows {
     /// Moves to the next row of data, if there is one.
     pub fn advance(&mut self) -> Result<bool> {
         while self.records.advance()? {
-            let (Records { record, line, syntax, .. }, layout) = (&self.records, &self.layout);
+            let Records { record, line, syntax, .. } = &self.records;
+            let layout = &self.layout;
             // Files that were joined end to end repeat their header.
             let is_header =
                 |header: &Vec<String>| header.iter().zip(record).all(|(name, cell)| name == clean(cell, false));
@@ -117,6 +121,7 @@ impl Rows {
         self.records.syntax.delimiter == b';'
     }
 
+    /// Makes an error that names the file and the current line.
     pub fn fault(&self, cause: &str) -> DataFusionError {
         exec_datafusion_err!("{}, line {}: {cause}", self.records.file, self.records.line)
     }
@@ -132,21 +137,6 @@ fn first_rows(file: &str, sample: &str, syntax: Syntax) -> Vec<header::Row> {
     rows
 }
 
-/// A value without its padding, the apostrophe before a formula, or the quotes that the parser leaves after a space and in
-/// Excel's `="042"`.
-pub fn clean(cell: &str, single_quoted: bool) -> &str {
-    let bytes = cell.as_bytes();
-    if bytes.first().is_some_and(u8::is_ascii_alphanumeric) && bytes.last().is_some_and(u8::is_ascii_graphic) {
-        return cell;
-    }
-    let trimmed = cell.trim_end_matches(['\0', '\r']).trim();
-    let between = |open, close| trimmed.strip_prefix(open)?.strip_suffix(close);
-    let unquoted = (between("\"", '"').filter(|_| cell.starts_with(' ')))
-        .or(between("=\"", '"'))
-        .or(between("'", '\'').filter(|_| single_quoted));
-    unquoted.map_or_else(|| unescaped(trimmed), str::trim)
-}
-
 fn unreadable(file: &str, error: &dyn std::fmt::Display) -> DataFusionError {
     exec_datafusion_err!("cannot read {file}: {error}")
 }
@@ -158,15 +148,15 @@ struct Syntax {
     newline: u8,
 }
 
-/// Every row that is not blank or a rule of dashes.
+/// Reads every row that is not blank or a line of dashes.
 struct Records {
     file: String,
     reader: csv::Reader<Take<Box<dyn Read + Send>>>,
     syntax: Syntax,
     record: StringRecord,
-    /// Where `record` ends.
+    /// The line on which `record` ends.
     line: u64,
-    /// Then `""` is a row with a null, as writers spell it to tell it from a blank line.
+    /// In a file of one column, `""` is a row with a null. Writers spell it so to tell it from a blank line.
     has_one_column: bool,
 }
 
@@ -188,8 +178,9 @@ impl Records {
 
     fn advance(&mut self) -> Result<bool> {
         loop {
-            self.reader.get_mut().set_limit(LONGEST_ROW);
-            let (file, start) = (&self.file, self.line + 1);
+            self.reader.get_mut().set_limit(MAX_ROW_BYTES);
+            let file = &self.file;
+            let start = self.line + 1;
             let first_byte = self.reader.position().byte();
             let read = self.reader.read_record(&mut self.record);
             self.line = if self.syntax.newline == b'\n' { self.reader.position().line() - 1 } else { start };
@@ -208,7 +199,7 @@ impl Records {
                     );
                 }
             }
-            let is_filler = |cell: &str| cell.trim().is_empty() || cell.trim().starts_with("--") && is_rule(cell);
+            let is_filler = |cell: &str| cell.trim().is_empty() || cell.trim().starts_with("--") && is_dashes(cell);
             let bytes = self.reader.position().byte() - first_byte;
             let is_null = self.has_one_column
                 && self.record.len() == 1
@@ -220,6 +211,6 @@ impl Records {
     }
 }
 
-fn is_rule(cell: &str) -> bool {
+fn is_dashes(cell: &str) -> bool {
     cell.trim().bytes().all(|byte| byte == b'-')
 }

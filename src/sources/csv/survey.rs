@@ -4,27 +4,30 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use datafusion::catalog::Session;
-use datafusion::error::Result;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::{DataFusionError, Result};
 use encoding_rs::UTF_8;
 
-use super::rows::Rows;
-use super::typing::{Lens, Tally};
-use super::{Options, totals};
+use super::options::Options;
+use super::rows::RowReader;
+use super::statistics::ColumnStatistics;
+use super::totals;
+use super::typing::TypeInferrer;
 use crate::engine::{Notices, plural};
-use crate::sources::blocking;
 use crate::sources::files::DataFile;
 
-/// A blank file has no columns.
+/// What the first pass has learned. A blank file has no columns.
 #[derive(Default)]
 pub struct Survey {
     pub names: Vec<String>,
     pub has_header: bool,
-    pub tallies: Vec<Tally>,
+    pub columns: Vec<ColumnStatistics>,
     pub has_semicolons: bool,
     /// Whether it has a marker such as NA where that cannot be a value.
     pub marks_missing_values: bool,
 }
 
+/// A session's surveys, by the version of the file and the options that it was read with.
 #[derive(Default)]
 pub struct Surveys(Mutex<HashMap<String, Arc<Survey>>>);
 
@@ -35,14 +38,17 @@ pub async fn of(session: &dyn Session, file: &DataFile, options: &Options) -> Re
     if let Some(survey) = known().get(&key) {
         return Ok(Arc::clone(survey));
     }
-    let (name, bytes, options) = (file.name.clone(), file.bytes().await?, options.clone());
+    let name = file.name.clone();
+    let bytes = file.bytes().await?;
+    let options = options.clone();
     let notices = Notices::of(session.config());
-    let task = blocking(move || {
-        let Some(rows) = Rows::open(&name, bytes, &options)? else { return Ok(Survey::default()) };
+    let task = on_blocking_thread(move || {
+        let Some(rows) = RowReader::open(&name, bytes, &options)? else { return Ok(Survey::default()) };
         guesses(&rows, &options).for_each(|guess| notices.tell(&name, &guess));
-        let survey = tally(rows, &options)?;
-        let columns = survey.names.iter().zip(&survey.tallies);
-        let kept = columns.filter(|(name, tally)| Lens::new(name, &options).keeps_numbers_as_text(tally));
+        let survey = read_all(rows, &options)?;
+        let named_columns = survey.names.iter().zip(&survey.columns);
+        let kept = named_columns
+            .filter(|(name, statistics)| TypeInferrer::new(name, &options).keeps_numbers_as_text(statistics));
         if let kept @ [_, ..] = &kept.map(|(name, _)| name.as_str()).collect::<Vec<_>>()[..] {
             let message = "could be codes, so they are text; cast them, or give read_csv `types`";
             notices.tell(&name, &format!("the numbers in {} {message}", kept.join(", ")));
@@ -54,7 +60,8 @@ pub async fn of(session: &dyn Session, file: &DataFile, options: &Options) -> Re
     Ok(survey)
 }
 
-fn guesses(rows: &Rows, options: &Options) -> impl Iterator<Item = String> {
+/// Describes each thing that the reader had to guess, for a notice.
+fn guesses(rows: &RowReader, options: &Options) -> impl Iterator<Item = String> {
     let layout = &rows.layout;
     let title = format!("passed over {} above the header", plural(layout.rows_passed_over, "line"));
     let guesses = [
@@ -65,10 +72,11 @@ fn guesses(rows: &Rows, options: &Options) -> impl Iterator<Item = String> {
     guesses.into_iter().filter_map(|(made, guess)| made.then_some(guess))
 }
 
-fn tally(mut rows: Rows, options: &Options) -> Result<Survey> {
-    let (names, has_semicolons) = (rows.layout.names.clone(), rows.has_semicolons());
-    let lenses: Vec<_> = names.iter().map(|name| Lens::new(name, options)).collect();
-    let mut tallies = vec![Tally::default(); names.len()];
+fn read_all(mut rows: RowReader, options: &Options) -> Result<Survey> {
+    let names = rows.layout.names.clone();
+    let has_semicolons = rows.has_semicolons();
+    let inferrers: Vec<_> = names.iter().map(|name| TypeInferrer::new(name, options)).collect();
+    let mut columns = vec![ColumnStatistics::default(); names.len()];
     let mut total_row_error = None;
     while rows.advance()? {
         let cells = || (0..names.len()).map(|position| rows.cell(position));
@@ -81,14 +89,24 @@ fn tally(mut rows: Rows, options: &Options) -> Result<Survey> {
             // More data follows, and not just a footnote.
             total_row_error = None;
         }
-        for (position, (lens, tally)) in lenses.iter().zip(&mut tallies).enumerate() {
-            lens.observe(tally, rows.cell(position));
+        for (position, (inferrer, statistics)) in inferrers.iter().zip(&mut columns).enumerate() {
+            inferrer.observe(statistics, rows.cell(position));
         }
     }
     if let Some(error) = total_row_error {
         return Err(error);
     }
-    let marks_missing_values =
-        lenses.iter().zip(&tallies).any(|(lens, tally)| tally.has_markers() && lens.markers_are_missing(tally));
-    Ok(Survey { names, has_header: rows.layout.header.is_some(), tallies, has_semicolons, marks_missing_values })
+    let marks_missing_values = inferrers
+        .iter()
+        .zip(&columns)
+        .any(|(inferrer, statistics)| statistics.has_markers() && inferrer.markers_are_missing(statistics));
+    Ok(Survey { names, has_header: rows.layout.header.is_some(), columns, has_semicolons, marks_missing_values })
+}
+
+/// Runs `work`, which reads a file, on a thread that may block.
+pub async fn on_blocking_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    SpawnedTask::spawn_blocking(work)
+        .join_unwind()
+        .await
+        .map_err(|error| DataFusionError::ExecutionJoin(error.into()))?
 }

@@ -1,4 +1,4 @@
-//! Surveyed files as a table.
+//! Scans files that have been surveyed, and converts their cells to the types that were chosen.
 
 use std::fmt;
 use std::io::Read;
@@ -17,10 +17,10 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use tokio::runtime::Handle;
 
-use super::Options;
-use super::rows::Rows;
+use super::options::Options;
+use super::rows::RowReader;
 use super::survey::Survey;
-use super::values::Values;
+use super::values::ColumnReader;
 use crate::engine::Tally;
 use crate::sources::files::DataFile;
 
@@ -70,7 +70,9 @@ impl PartitionStream for CsvTable {
 
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
         let mut stream = RecordBatchReceiverStreamBuilder::new(Arc::clone(&self.schema), 2);
-        let (table, output, batch_rows) = (self.clone(), stream.tx(), context.session_config().batch_size());
+        let table = self.clone();
+        let output = stream.tx();
+        let batch_rows = context.session_config().batch_size();
         stream.spawn_blocking(move || {
             for (file, survey) in &table.files {
                 let bytes = Handle::current().block_on(file.bytes())?;
@@ -86,13 +88,14 @@ impl PartitionStream for CsvTable {
 }
 
 enum Column<'a> {
-    InFile(usize, Box<Values<'a>>),
+    /// The position of the column in the file, and its values so far.
+    InFile(usize, Box<ColumnReader<'a>>),
     /// From a `name=value` folder, or null for a column that only other files have.
     Constant(ScalarValue),
 }
 
 impl CsvTable {
-    /// Goes on for as long as `send` returns true.
+    /// Reads one file in batches, for as long as `send` returns true.
     fn read(
         &self,
         file: &DataFile,
@@ -101,9 +104,11 @@ impl CsvTable {
         batch_rows: usize,
         send: impl Fn(RecordBatch) -> bool,
     ) -> Result<()> {
-        let Some(mut rows) = Rows::open(&file.name, bytes, &self.options)? else { return Ok(()) };
-        let column = |field: &FieldRef| match survey.names.iter().position(|own| own == field.name()) {
-            Some(at) => Ok(Column::InFile(at, Box::new(Values::new(field, at, survey, &self.options)))),
+        let Some(mut rows) = RowReader::open(&file.name, bytes, &self.options)? else { return Ok(()) };
+        let column = |field: &FieldRef| match survey.names.iter().position(|name| name == field.name()) {
+            Some(position) => {
+                Ok(Column::InFile(position, Box::new(ColumnReader::new(field, position, survey, &self.options))))
+            }
             None => {
                 ScalarValue::Utf8(file.partition_value(field.name())).cast_to(field.data_type()).map(Column::Constant)
             }
@@ -114,8 +119,9 @@ impl CsvTable {
             while count < batch_rows && rows.advance()? {
                 count += 1;
                 for column in &mut columns {
-                    let Column::InFile(at, values) = column else { continue };
-                    let (text, name) = (rows.cell(*at), &survey.names[*at]);
+                    let Column::InFile(position, values) = column else { continue };
+                    let text = rows.cell(*position);
+                    let name = &survey.names[*position];
                     values.push(text).map_err(|cause| rows.fault(&format!("'{text:.80}' in column {name} {cause}")))?;
                 }
             }
@@ -123,9 +129,9 @@ impl CsvTable {
                 Column::InFile(_, values) => Ok(values.finish()),
                 Column::Constant(value) => value.to_array_of_size(count),
             });
-            let (arrays, options) = (arrays.collect::<Result<Vec<ArrayRef>>>()?, RecordBatchOptions::new());
-            let batch =
-                RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options.with_row_count(Some(count)))?;
+            let arrays = arrays.collect::<Result<Vec<ArrayRef>>>()?;
+            let options = RecordBatchOptions::new().with_row_count(Some(count));
+            let batch = RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)?;
             if !send(batch) || count < batch_rows {
                 return Ok(());
             }

@@ -1,7 +1,7 @@
 //! Recognises the row of totals that a spreadsheet has beneath its data. Read as data, it would double every sum.
 
+use super::cells::marks_missing;
 use super::dates;
-use super::typing::marks_missing;
 
 const LABELS: [&str; 9] = ["total", "totals", "grand total", "subtotal", "sum", "totale", "totaal", "gesamt", "summe"];
 
@@ -14,6 +14,6 @@ pub fn label<'a>(cells: impl Iterator<Item = &'a str>) -> Option<&'a str> {
         return None;
     }
     let mut figures = filled.filter(|cell| !marks_missing(cell)).peekable();
-    let is_figure = |cell: &str| !cell.starts_with(char::is_alphabetic) && dates::read(cell).is_none();
+    let is_figure = |cell: &str| !cell.starts_with(char::is_alphabetic) && !dates::is_date(cell);
     (figures.peek().is_some() && figures.all(is_figure)).then_some(label)
 }

@@ -12,31 +12,32 @@ use arrow::compute::kernels::cast_utils::parse_decimal;
 use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Field};
 use chrono::{NaiveTime, TimeDelta, TimeZone};
 
-use super::Options;
+use super::cells::marks_missing;
 use super::dates::{self, Moment, Spelled};
 use super::numbers::{self, DecimalMark};
+use super::options::Options;
 use super::survey::Survey;
-use super::typing::{Lens, marks_missing};
+use super::typing::TypeInferrer;
 
 enum Builder {
     Null(NullBuilder),
     Text(StringBuilder),
     Integer(Int64Builder),
     Number(Float64Builder),
-    /// With its precision and its places.
+    /// The numbers are its precision and its decimal places.
     Decimal(Decimal128Builder, u8, i8),
     Boolean(BooleanBuilder),
     Date(Date32Builder),
     Timestamp(TimestampMicrosecondBuilder),
 }
 
-pub struct Values<'a> {
+pub struct ColumnReader<'a> {
     builder: Builder,
-    reading: Reading<'a>,
+    parser: CellParser<'a>,
 }
 
-struct Reading<'a> {
-    lens: Lens<'a>,
+struct CellParser<'a> {
+    inferrer: TypeInferrer<'a>,
     options: &'a Options,
     markers_are_missing: bool,
     /// Whether another column of the file has a marker such as NA for a missing value.
@@ -47,12 +48,12 @@ struct Reading<'a> {
     zone: Option<Tz>,
 }
 
-/// Completes "'value' in column …".
+/// Why a cell cannot be read. It ends a message that starts "'value' in column name".
 type Complaint = &'static str;
 
 const NOT_A_NUMBER: Complaint = "is not a number, as the others are; mend it, list it in read_csv's `nulls`, or give the column the type text in `types`";
 
-impl<'a> Values<'a> {
+impl<'a> ColumnReader<'a> {
     pub fn new(field: &Field, position: usize, survey: &Survey, options: &'a Options) -> Self {
         let builder = match field.data_type() {
             DataType::Null => Builder::Null(NullBuilder::new()),
@@ -68,60 +69,62 @@ impl<'a> Values<'a> {
             }
             _ => Builder::Text(StringBuilder::new()),
         };
-        let (lens, tally) = (Lens::new(field.name(), options), &survey.tallies[position]);
-        let reading = Reading {
-            markers_are_missing: !matches!(builder, Builder::Text(_)) || lens.markers_are_missing(tally),
+        let inferrer = TypeInferrer::new(field.name(), options);
+        let statistics = &survey.columns[position];
+        let parser = CellParser {
+            markers_are_missing: !matches!(builder, Builder::Text(_)) || inferrer.markers_are_missing(statistics),
             markers_are_doubtful: survey.marks_missing_values && options.nulls.is_none(),
-            decimal_mark: lens.decimal_mark(tally, survey.has_semicolons),
+            decimal_mark: inferrer.decimal_mark(statistics, survey.has_semicolons),
             has_semicolons: survey.has_semicolons,
-            day_first: tally.is_day_first(),
+            day_first: statistics.is_day_first(),
             zone: if let DataType::Timestamp(_, Some(zone)) = field.data_type() { zone.parse().ok() } else { None },
-            lens,
+            inferrer,
             options,
         };
-        Self { builder, reading }
+        Self { builder, parser }
     }
 
     pub fn push(&mut self, text: &str) -> Result<(), Complaint> {
-        let reading = &self.reading;
-        let cell = reading.present(text)?;
+        let parser = &self.parser;
+        let cell = parser.non_null(text)?;
         match &mut self.builder {
             Builder::Null(nulls) => nulls.append_null(),
             Builder::Text(texts) => texts.append_option(cell),
-            Builder::Integer(integers) => integers.append_option(cell.map(|text| reading.integer(text)).transpose()?),
-            Builder::Number(numbers) => numbers.append_option(cell.map(|own| reading.number(own)).transpose()?),
+            Builder::Integer(integers) => integers.append_option(cell.map(|text| parser.integer(text)).transpose()?),
+            Builder::Number(numbers) => numbers.append_option(cell.map(|text| parser.number(text)).transpose()?),
             Builder::Decimal(decimals, precision, places) => {
                 let decimal = |text| {
-                    parse_decimal::<Decimal128Type>(&reading.plain(text)?, *precision, *places).or(Err(NOT_A_NUMBER))
+                    parse_decimal::<Decimal128Type>(&parser.plain(text)?, *precision, *places).or(Err(NOT_A_NUMBER))
                 };
                 decimals.append_option(cell.map(decimal).transpose()?);
             }
-            Builder::Boolean(flags) => flags.append_option(cell.map(|own| own.eq_ignore_ascii_case("true"))),
+            Builder::Boolean(flags) => flags.append_option(cell.map(|text| text.eq_ignore_ascii_case("true"))),
             Builder::Date(days) => {
-                let moment = cell.map(|own| reading.moment(own)).transpose()?;
-                days.append_option(moment.map(|own| Date32Type::from_naive_date(own.wall.date())));
+                let moment = cell.map(|text| parser.moment(text)).transpose()?;
+                days.append_option(moment.map(|moment| Date32Type::from_naive_date(moment.wall.date())));
             }
-            Builder::Timestamp(times) => times.append_option(cell.map(|own| reading.microseconds(own)).transpose()?),
+            Builder::Timestamp(times) => times.append_option(cell.map(|text| parser.microseconds(text)).transpose()?),
         }
         Ok(())
     }
 
     pub fn finish(&mut self) -> ArrayRef {
         match &mut self.builder {
-            Builder::Null(own) => Arc::new(std::mem::take(own).finish()),
-            Builder::Text(own) => Arc::new(own.finish()),
-            Builder::Integer(own) => Arc::new(own.finish()),
-            Builder::Number(own) => Arc::new(own.finish()),
-            Builder::Decimal(own, ..) => Arc::new(own.finish()),
-            Builder::Boolean(own) => Arc::new(own.finish()),
-            Builder::Date(own) => Arc::new(own.finish()),
-            Builder::Timestamp(own) => Arc::new(own.finish()),
+            Builder::Null(builder) => Arc::new(std::mem::take(builder).finish()),
+            Builder::Text(builder) => Arc::new(builder.finish()),
+            Builder::Integer(builder) => Arc::new(builder.finish()),
+            Builder::Number(builder) => Arc::new(builder.finish()),
+            Builder::Decimal(builder, ..) => Arc::new(builder.finish()),
+            Builder::Boolean(builder) => Arc::new(builder.finish()),
+            Builder::Date(builder) => Arc::new(builder.finish()),
+            Builder::Timestamp(builder) => Arc::new(builder.finish()),
         }
     }
 }
 
-impl Reading<'_> {
-    fn present<'t>(&self, text: &'t str) -> Result<Option<&'t str>, Complaint> {
+impl CellParser<'_> {
+    /// Gives `None` for a cell that stands for a null.
+    fn non_null<'t>(&self, text: &'t str) -> Result<Option<&'t str>, Complaint> {
         match marks_missing(text) {
             _ if self.options.is_null(text) => Ok(None),
             true if self.markers_are_missing => Ok(None),
@@ -133,7 +136,7 @@ impl Reading<'_> {
         }
     }
 
-    /// The number as Rust spells it.
+    /// Respells a number in the form that Rust parses.
     fn plain<'t>(&self, text: &'t str) -> Result<Cow<'t, str>, Complaint> {
         let is_in_doubt =
             self.decimal_mark.is_none() && (text.contains(',') || (self.has_semicolons && text.contains('.')));
@@ -160,7 +163,7 @@ impl Reading<'_> {
     }
 
     fn moment(&self, text: &str) -> Result<Moment, Complaint> {
-        if let Some(moment) = self.lens.given_date(text).or_else(|| dates::iso(text)) {
+        if let Some(moment) = self.inferrer.given_date(text).or_else(|| dates::iso(text)) {
             return Ok(moment);
         }
         match (dates::read(text), self.day_first) {
@@ -190,7 +193,7 @@ impl Reading<'_> {
                 .ok_or("has no time zone, though others have one")?,
         };
         // A window takes midnight for an unknown hour.
-        if self.lens.is_time && (wall.time() == NaiveTime::MIN) != (time.time() == NaiveTime::MIN) {
+        if self.inferrer.is_time && (wall.time() == NaiveTime::MIN) != (time.time() == NaiveTime::MIN) {
             return Err(
                 "would gain or lose its midnight on one clock with the others, whose offsets fit no time zone; give \
                         read_csv the type text for it, and CAST that AS TIMESTAMP for local times or AS TIMESTAMPTZ for instants",

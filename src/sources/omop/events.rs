@@ -9,23 +9,31 @@ use datafusion::error::Result;
 use datafusion::functions::expr_fn::{btrim, coalesce, concat, floor, isnan, nullif};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Union, cast, col, ident, lit, when};
 
-use super::Options;
 use super::redating::redated;
 use super::tables::{Part, Table};
 use super::times::{self, TIMESTAMP};
 use crate::engine::unpacked;
-use crate::sources::{self, column_names};
+use crate::sources::table::{SharedTable, column_names};
 
 /// The concepts for positive, negative, detected and not detected, each in SNOMED and in LOINC.
 const QUALITATIVE_RESULTS: [&str; 8] =
     ["9191", "45884084", "9189", "45878583", "4126681", "45877985", "9190", "45880296"];
 
-pub struct Opened {
-    pub table: &'static Table,
-    pub rows: sources::Table,
+pub struct Options {
+    /// Whether codes are source values rather than concept ids.
+    pub source_codes: bool,
+    /// Whether rows that were coded at discharge are moved to the end of their visit.
+    pub redate: bool,
+    pub date_format: Option<String>,
 }
 
-pub fn plan(tables: &[Opened], options: &Options) -> Result<LogicalPlan> {
+/// A table of the standard, with the rows that the extract has for it.
+pub struct OpenTable {
+    pub table: &'static Table,
+    pub rows: SharedTable,
+}
+
+pub fn plan(tables: &[OpenTable], options: &Options) -> Result<LogicalPlan> {
     let types_of = |parts: &'static [Part]| {
         tables.iter().flat_map(move |opened| parts.iter().filter_map(move |&part| opened.column_type(part)))
     };
@@ -33,7 +41,7 @@ pub fn plan(tables: &[Opened], options: &Options) -> Result<LogicalPlan> {
         .any(|found| times::has_clock(&found))
         || types_of(&[Part::TimeOfDay]).any(|found| found.is_numeric());
     let has_text_ids = types_of(&[Part::Person]).any(|found| found.is_string());
-    let common = Common {
+    let common = CommonForm {
         time: if has_clock { TIMESTAMP } else { DataType::Date32 },
         id: if has_text_ids { DataType::Utf8 } else { DataType::Int64 },
         source_codes: options.source_codes,
@@ -70,7 +78,7 @@ pub fn plan(tables: &[Opened], options: &Options) -> Result<LogicalPlan> {
     })
 }
 
-impl Opened {
+impl OpenTable {
     fn column_type(&self, part: Part) -> Option<DataType> {
         let schema = self.rows.schema();
         let found = unpacked(schema.field_with_name(&self.table.column(part)).ok()?.data_type());
@@ -78,14 +86,15 @@ impl Opened {
     }
 
     fn require(&self, part: Part) -> Result<()> {
-        let (schema, name) = (self.rows.schema(), self.table.column(part));
+        let schema = self.rows.schema();
+        let name = self.table.column(part);
         if schema.column_with_name(&name).is_none() {
             return exec_err!("{} has no column {name}, only {}", self.table.name, column_names(&schema));
         }
         Ok(())
     }
 
-    /// A column as `wanted`, however the file has typed it. It is null if the table has none.
+    /// Reads a column as `wanted`, however the file has typed it. It is null if the table has none.
     fn value(&self, part: Part, wanted: &DataType) -> Result<Expr> {
         let Some(found) = self.column_type(part) else { return Ok(lit(ScalarValue::try_from(wanted)?)) };
         let mut value = ident(self.table.column(part));
@@ -116,7 +125,7 @@ impl Opened {
         Ok(nullif(self.value(part, &DataType::Int64)?, lit(0i64)))
     }
 
-    /// From `date`, and from those of `datetimes` that the table has.
+    /// Makes one time from `date` and from those of `datetimes` that the table has.
     fn time(&self, date: Part, datetimes: &[Part], wanted: &DataType) -> Result<Expr> {
         let mut date = self.value(date, wanted)?;
         let mut with_clock = Vec::new();
@@ -133,15 +142,15 @@ impl Opened {
     }
 }
 
-/// What the tables must agree on.
-struct Common {
+/// The types and codes that all the tables are brought to, so that their rows can be combined.
+struct CommonForm {
     time: DataType,
     id: DataType,
     source_codes: bool,
 }
 
-impl Common {
-    fn select(&self, opened: &Opened) -> Result<LogicalPlanBuilder> {
+impl CommonForm {
+    fn select(&self, opened: &OpenTable) -> Result<LogicalPlanBuilder> {
         let table = opened.table;
         let concept_as_text = |part| opened.concept(part).map(|concept| cast(concept, DataType::Utf8));
         let concept = match table.domain {

@@ -39,7 +39,7 @@ const AT_DISCHARGE: [i64; 9] = [32891, 32894, 32895, 32896, 32897, 32903, 32909,
 /// Statuses of a diagnosis at admission or at referral, and the older admitting diagnosis.
 const AT_ADMISSION: [i64; 7] = [32890, 32901, 32904, 32905, 32907, 32910, 4_203_942];
 
-/// The `events` of `table`, with what is needed to compute the time that is returned beside them.
+/// Joins the `events` of `table` to their visits if need be, and gives the expression for when each could be known.
 pub fn redated(
     table: &Table,
     events: LogicalPlanBuilder,
@@ -51,9 +51,9 @@ pub fn redated(
     }
     let is_coded_at_discharge = is_coded_at_discharge(table);
     // A drug or a device may go on for years after its bill.
-    let own_end = if ["drug", "device"].contains(&table.domain) { time() } else { col("end_time") };
+    let row_end = if ["drug", "device"].contains(&table.domain) { time() } else { col("end_time") };
     let Some(visits) = visits else {
-        return Ok((events, when(is_coded_at_discharge, not_before(own_end)?).otherwise(time())?));
+        return Ok((events, when(is_coded_at_discharge, not_before(row_end)?).otherwise(time())?));
     };
     // Grouped, so that a repeated visit does not repeat its rows.
     let visits = visits.aggregate(
@@ -61,7 +61,7 @@ pub fn redated(
         [max(time()).alias("visit_start"), max(col("end_time")).alias("visit_end")],
     )?;
     let on = [col("patient_id").eq(col("visitor")), col("visit_id").eq(col("visit"))];
-    let moved = when(is_coded_at_discharge, not_before(coalesce(vec![col("visit_end"), own_end]))?)
+    let moved = when(is_coded_at_discharge, not_before(coalesce(vec![col("visit_end"), row_end]))?)
         .when(lit(table.domain == "condition").and(is_suspect_arrival()), not_before(col("visit_end"))?)
         .otherwise(time())?;
     Ok((events.join_on(visits.build()?, JoinType::Left, on)?, moved))

@@ -176,7 +176,7 @@ impl Table {
 
     /// Names for a file of `width` columns, empty for those that are not used.
     pub fn header(&self, width: usize) -> Option<Vec<String>> {
-        let (_, optional) = self.layouts.iter().find(|(own, _)| *own == width)?;
+        let (_, optional) = self.layouts.iter().find(|(layout_width, _)| *layout_width == width)?;
         let fixed: &[_] = match self.name {
             "death" => &[(0, Person), (1, Date), (2, Datetime)],
             _ if self.era_of.is_some() => &[(1, Person), (2, Concept), (3, Date)],

@@ -1,4 +1,4 @@
-//! `CREATE EXTERNAL TABLE … STORED AS CSV`. DataFusion's own retypes codes, and binds declared columns by position.
+//! `CREATE EXTERNAL TABLE … STORED AS CSV`. DataFusion's reader would turn codes into numbers, and match declared columns by position.
 
 use std::sync::Arc;
 
@@ -10,14 +10,14 @@ use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::Result;
 use datafusion::logical_expr::{CreateExternalTable, LogicalPlanBuilder, cast, ident};
 
-use super::{Declared, Options};
-use crate::sources::open_csv;
+use super::csv::{Declared, Options};
+use super::open::open_csv;
 
 #[derive(Debug)]
-pub struct ExternalTables;
+pub struct ExternalCsv;
 
 #[async_trait]
-impl TableProviderFactory for ExternalTables {
+impl TableProviderFactory for ExternalCsv {
     async fn create(&self, session: &dyn Session, command: &CreateExternalTable) -> Result<Arc<dyn TableProvider>> {
         let [location] = &command.locations[..] else { return plan_err!("give one LOCATION, which may be a glob") };
         let fields = command.schema.fields();
@@ -39,8 +39,9 @@ impl TableProviderFactory for ExternalTables {
         if fields.is_empty() {
             return Ok(table);
         }
-        let columns =
-            fields.iter().map(|own| cast(ident(own.name().to_lowercase()), own.data_type().clone()).alias(own.name()));
+        let columns = fields
+            .iter()
+            .map(|field| cast(ident(field.name().to_lowercase()), field.data_type().clone()).alias(field.name()));
         let plan = LogicalPlanBuilder::scan("file", provider_as_source(table), None)?.project(columns)?.build()?;
         Ok(Arc::new(ViewTable::new(plan, command.definition.clone())))
     }
@@ -49,8 +50,8 @@ impl TableProviderFactory for ExternalTables {
 fn declared(field: &FieldRef) -> (String, Declared) {
     let declared = match field.data_type() {
         DataType::Date32 | DataType::Timestamp(..) => Declared::Date,
-        whole if whole.is_integer() => Declared::Integer,
-        real if real.is_floating() => Declared::Number,
+        integer if integer.is_integer() => Declared::Integer,
+        float if float.is_floating() => Declared::Number,
         _ => Declared::Text,
     };
     (field.name().to_lowercase(), declared)
