@@ -89,7 +89,7 @@ fn refuse_unwritable(plan: &LogicalPlan) -> Result<()> {
     }
 }
 
-/// DataFusion would drop the subquery, and change every row.
+/// Refuses an `UPDATE` or `DELETE` whose subquery DataFusion would drop, which would change every row.
 fn refuse_lossy_change(plan: &LogicalPlan) -> Result<()> {
     let has_subquery = |node: &LogicalPlan| matches!(node, LogicalPlan::Subquery(_) | LogicalPlan::Join(_));
     match plan {

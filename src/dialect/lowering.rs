@@ -26,7 +26,7 @@ pub struct Planner {
 #[async_trait]
 impl QueryPlanner for Planner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        // One that is read inside another comes first, so that it is ready when the other is planned.
+        // A shared table that another one reads comes first, so that it is ready when the other is planned.
         let mut tables = Vec::new();
         for (shared, rows) in shared_tables(plan, &|rows| session.optimize(rows))? {
             let source = lower(rows, &tables)?;
@@ -37,7 +37,8 @@ impl QueryPlanner for Planner {
     }
 }
 
-/// Those that `plan` reads, each once with its optimised plan, and each after those that it reads itself.
+/// Lists the shared tables that `plan` reads, each with its optimised plan. Each comes after those that it reads
+/// itself.
 pub fn shared_tables(
     plan: &LogicalPlan,
     optimize: &dyn Fn(&LogicalPlan) -> Result<LogicalPlan>,
@@ -64,7 +65,7 @@ fn find_shared(
     walk.map(drop)
 }
 
-/// Puts its table in the place of each shared plan that `plan` scans.
+/// Replaces each scan of a shared plan with a scan of the table that `tables` gives for it.
 pub fn reading(plan: LogicalPlan, tables: &[(Arc<Shared>, Arc<dyn TableProvider>)]) -> Result<LogicalPlan> {
     let replaced = plan.transform_up_with_subqueries(|node| {
         let table =

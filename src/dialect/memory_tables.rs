@@ -31,7 +31,7 @@ pub struct MemoryChange {
 }
 
 impl MemoryChange {
-    /// `None` for another kind of statement or of table.
+    /// Gives `None` unless the statement is an `UPDATE` or a `DELETE` of a table in memory.
     pub async fn of(statement: &Statement, state: &SessionState) -> Result<Option<Self>> {
         let (target, body) = match statement {
             Statement::Update(update) => (Some(&update.table), SetExpr::Update(statement.clone())),
@@ -48,7 +48,7 @@ impl MemoryChange {
         Ok(table.and_then(in_memory).map(|table| Self { body, name, table }))
     }
 
-    /// The binder makes this the table's rows, with a last column that marks those that are changed.
+    /// The query that the binder turns into all the table's rows, with a last column that marks the changed ones.
     pub fn query(&self) -> Box<Query> {
         query_of(self.body.clone())
     }
@@ -157,7 +157,8 @@ impl DataSink for Replacement {
     }
 
     async fn write_all(&self, mut rows: SendableRecordBatchStream, _: &Arc<TaskContext>) -> Result<u64> {
-        let (mut kept, mut changed) = (Vec::new(), 0);
+        let mut kept = Vec::new();
+        let mut changed = 0;
         while let Some(mut batch) = rows.try_next().await? {
             let marks = match self.change {
                 Change::Insert => Arc::new(BooleanArray::from(vec![true; batch.num_rows()])),

@@ -43,7 +43,7 @@ pub fn is_installed(state: &SessionState) -> bool {
     state.analyzer().rules.iter().any(|rule| rule.name() == analyzer::Analyzer.name())
 }
 
-/// `state` with the dialect's rules and planners around its own.
+/// Returns a copy of `state` with the dialect's rules and planners added.
 pub fn install(state: &SessionState) -> SessionState {
     let mut analyzers = state.analyzer().rules.clone();
     analyzers.insert(0, Arc::new(analyzer::Analyzer));
@@ -55,7 +55,7 @@ pub fn install(state: &SessionState) -> SessionState {
         .with_query_planner(Arc::new(lowering::Planner { host: Arc::clone(state.query_planner()) }));
     let options = builder.config().get_or_insert_default().options_mut();
     options.sql_parser.enable_subquery_sort_elimination = false;
-    // It fails where DataFusion's two planners disagree on whether an expression can be null.
+    // This check fails where DataFusion's logical and physical planners disagree on whether an expression can be null.
     options.execution.skip_physical_aggregate_schema_check = true;
     builder.expr_planners().get_or_insert_default().insert(0, Arc::new(optimizer::IndexTheList));
     builder.relation_planners().get_or_insert_default().push(Arc::new(statement::Relations));

@@ -55,9 +55,10 @@ pub fn unmarked(mut marked: Join) -> Join {
     marked
 }
 
-/// Makes keys of the conditions, so that the join is by hash.
+/// Turns the null-safe equalities among a join's conditions into keys, so that it can be a hash join.
 pub fn as_keys(mut join: Join) -> Result<Join> {
-    let (mut keys, mut others) = (Vec::new(), Vec::new());
+    let mut keys = Vec::new();
+    let mut others = Vec::new();
     for condition in join.filter.clone().into_iter().flat_map(split_conjunction_owned) {
         let pair = match &condition {
             Expr::BinaryExpr(BinaryExpr { left, op: Operator::IsNotDistinctFrom, right }) => {
@@ -71,7 +72,7 @@ pub fn as_keys(mut join: Join) -> Result<Join> {
         }
     }
     if !keys.is_empty() && !join.null_aware {
-        // The keys that it had must still not match on null.
+        // The join's ordinary keys must still not match on null.
         others.extend(join.on.iter().map(|(left, _)| left.clone().is_not_null()));
         join.on.extend(keys);
         join.filter = conjunction(others);

@@ -17,7 +17,7 @@ pub struct Unsorted {
     pub keys: Vec<SortExpr>,
 }
 
-/// `None` if the rows of `plan` have no order.
+/// Separates a plan from its final sort. Gives `None` if its rows have no order.
 pub fn unsorted(plan: &LogicalPlan) -> Result<Option<Unsorted>> {
     if let LogicalPlan::Sort(Sort { expr: keys, input, fetch }) = plan {
         let rows = if fetch.is_some() { plan } else { input };
@@ -51,7 +51,7 @@ fn input_in_order(plan: &LogicalPlan) -> Option<&LogicalPlan> {
     matches!(plan, Projection(_) | Filter(_) | SubqueryAlias(_) | Limit(_)).then(|| plan.inputs()[0])
 }
 
-/// `plan` with its sort, if it has one, moved above all but the choice of columns.
+/// Moves a plan's sort, if it has one, to the top, so that only a projection comes after it.
 pub fn sorted_last(plan: LogicalPlan) -> Result<LogicalPlan> {
     let only_renames = |node: &LogicalPlan| match node {
         LogicalPlan::Projection(select) => select.expr.iter().all(|expr| expr.clone().unalias().try_as_col().is_some()),

@@ -26,12 +26,12 @@ pub fn column_named(plan: &LogicalPlan, name: &str) -> Result<Expr> {
     plan.schema().qualified_field_with_unqualified_name(name).map(Expr::from)
 }
 
-/// Unlike DataFusion's own test, this does not match `x` with `t.x`.
+/// Whether `schema` has exactly this column. Unlike DataFusion's test, this does not match `x` with `t.x`.
 pub fn has_column(schema: &DFSchema, column: &Column) -> bool {
     schema.iter().any(|(table, field)| table == column.relation.as_ref() && *field.name() == column.name)
 }
 
-/// `expr` in the place of `column`.
+/// Gives `expr` the name and qualifier of `column`.
 pub fn named_as(expr: Expr, column: &Column) -> Expr {
     match expr.unalias() {
         Expr::Column(same) if same == *column => Expr::Column(same),
@@ -59,7 +59,8 @@ pub fn filter(plan: LogicalPlan, conditions: impl IntoIterator<Item = Expr>) -> 
 /// The conditions of the filters at the top of `plan`, and the first node beneath them. DataFusion merges such filters and
 /// pushes on without asking again.
 pub fn stacked_filters(plan: &LogicalPlan) -> (Vec<Expr>, &LogicalPlan) {
-    let (mut conditions, mut beneath) = (Vec::new(), plan);
+    let mut conditions = Vec::new();
+    let mut beneath = plan;
     while let LogicalPlan::Filter(filter) = beneath {
         conditions.splice(0..0, split_conjunction(&filter.predicate).into_iter().cloned());
         beneath = &filter.input;
@@ -67,14 +68,15 @@ pub fn stacked_filters(plan: &LogicalPlan) -> (Vec<Expr>, &LogicalPlan) {
     (conditions, beneath)
 }
 
-/// The optimiser finds the keys among the conditions.
+/// Joins two plans on some conditions. The optimiser finds the equality keys among them later.
 pub fn join(
     left: LogicalPlan,
     right: LogicalPlan,
     join_type: JoinType,
     conditions: impl IntoIterator<Item = Expr>,
 ) -> Result<LogicalPlan> {
-    let (constraint, nulls) = (JoinConstraint::On, NullEquality::NullEqualsNothing);
+    let constraint = JoinConstraint::On;
+    let nulls = NullEquality::NullEqualsNothing;
     Join::try_new(left.into(), right.into(), Vec::new(), conjunction(conditions), join_type, constraint, nulls, false)
         .map(LogicalPlan::Join)
 }
@@ -109,7 +111,7 @@ pub fn union(branches: Vec<LogicalPlan>) -> Result<LogicalPlan> {
     Union::try_new_with_loose_types(aligned(branches)?.into_iter().map(Arc::new).collect()).map(LogicalPlan::Union)
 }
 
-/// DataFusion's ordered aggregates panic on a key that is given twice.
+/// Drops repeated sort keys, on which DataFusion's ordered aggregates panic.
 pub fn without_repeats(keys: impl IntoIterator<Item = SortExpr>) -> Vec<SortExpr> {
     let mut kept = Vec::<SortExpr>::new();
     for key in keys {
@@ -143,7 +145,7 @@ pub fn has_node(plan: &LogicalPlan, test: impl Fn(&LogicalPlan) -> bool) -> bool
     !matches!(outcome, Ok(TreeNodeRecursion::Continue))
 }
 
-/// What a `SELECT` with no `FROM` reads.
+/// Whether `plan` is the single row with no columns that a `SELECT` with no `FROM` reads.
 pub fn is_one_blank_row(plan: &LogicalPlan) -> bool {
     matches!(plan, LogicalPlan::EmptyRelation(row) if row.produce_one_row && row.schema.fields().is_empty())
 }

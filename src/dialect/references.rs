@@ -41,7 +41,7 @@ pub fn free_columns(plan: &LogicalPlan) -> Vec<Column> {
     found
 }
 
-/// Those that `expr` names itself, outside any subquery of its own.
+/// The outer columns that `expr` refers to directly, and not from inside one of its subqueries.
 pub fn outer_columns(expr: &Expr) -> Vec<Column> {
     gather(
         expr,
@@ -63,7 +63,7 @@ fn gather(expr: &Expr, columns_in: impl Fn(&Expr) -> Vec<Column>) -> Vec<Column>
     found
 }
 
-/// The right side of a `LATERAL` join, as DataFusion marks it.
+/// Whether DataFusion has marked `plan` as the right side of a `LATERAL` join.
 pub fn is_lateral(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::SubqueryAlias(aliased) => matches!(*aliased.input, LogicalPlan::Subquery(_)),
@@ -75,7 +75,7 @@ pub fn subquery(plan: LogicalPlan) -> Subquery {
     Subquery { outer_ref_columns: plan.all_out_ref_exprs(), subquery: Arc::new(plan), spans: Default::default() }
 }
 
-/// `expr` as a subquery writes it, where the columns of `schema` are outer ones.
+/// Rewrites `expr` for use inside a subquery, by making the columns of `schema` outer references.
 pub fn from_inside(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     replace(expr, |part| match part {
         Expr::Column(column) if has_column(schema, column) => {

@@ -33,7 +33,7 @@ pub struct Shared {
     schema: SchemaRef,
 }
 
-/// A plan has no rows of its own if they depend on an outer row, or on the round of a recursion.
+/// A plan cannot be computed just once if its rows depend on an outer row, or on the round of a recursion.
 pub fn can_share(plan: &LogicalPlan) -> bool {
     free_columns(plan).is_empty() && !reads_work_table(plan)
 }
@@ -48,7 +48,7 @@ pub fn reads_work_table(plan: &LogicalPlan) -> bool {
     }
 }
 
-/// The rows and columns of `plan`. Every copy of the result reads the same rows.
+/// Wraps `plan` so that it is computed once, and every copy of the result reads the same rows.
 pub fn share(plan: LogicalPlan) -> Result<LogicalPlan> {
     let names = plan.schema().columns();
     let numbered =
@@ -63,7 +63,7 @@ pub fn share(plan: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 impl Shared {
-    /// The table that `node` scans, if it is one of these. Its address tells it from the others.
+    /// The shared table that `node` scans, if any. Two shared tables are the same if they have the same address.
     pub fn scanned_by(node: &LogicalPlan) -> Option<Arc<Self>> {
         let LogicalPlan::TableScan(scan) = node else { return None };
         let table: Arc<dyn std::any::Any + Send + Sync> = source_as_provider(&scan.source).ok()?;
@@ -98,7 +98,8 @@ impl TableProvider for Shared {
     }
 }
 
-/// Any reader drives it, and one that stops early leaves it for the others to finish. A physical plan cannot be run twice.
+/// The one run of a shared plan, which cannot be repeated. Any reader advances it, so one that stops early harms no
+/// other.
 type Computation =
     future::Shared<BoxFuture<'static, Result<Arc<(Vec<RecordBatch>, MemoryReservation)>, Arc<DataFusionError>>>>;
 

@@ -18,7 +18,7 @@ use super::optimizer::hide_keys;
 // Aliases that carry a message for `Relations`. No name that a user writes begins with a NUL.
 /// A query for our binder.
 const QUERY: &str = "\0query";
-/// Likewise, for one that is to be stored, and so needs a different name for each column.
+/// A query for our binder whose result will be stored, and so needs a different name for each column.
 const STORED_QUERY: &str = "\0stored query";
 /// A relation that we have handed back to DataFusion, which offers it to us again.
 const HANDED_BACK: &str = "\0handed back";
@@ -85,7 +85,7 @@ fn replace(query: &mut Box<Query>, mark: &str) {
     *query = handed_over(std::mem::replace(query, query_of(SetExpr::Select(everything().into()))), mark);
 }
 
-/// `SELECT * FROM (query)`, with the mark as its alias.
+/// Wraps a query as `SELECT * FROM (query) AS mark`, which makes DataFusion offer it to [`Relations`].
 fn handed_over(mut query: Box<Query>, mark: &str) -> Box<Query> {
     let into = if let SetExpr::Select(select) = &mut *query.body { select.into.take() } else { None };
     let relation = TableFactor::Derived { lateral: false, subquery: query, alias: Some(marked(mark)), sample: None };

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
-/// The tokens of one statement, without its semicolon.
+/// Parses the tokens of one statement, which must not include its semicolon.
 pub fn parse(tokens: &[TokenWithSpan]) -> Result<Statement> {
     let mut parser = DFParserBuilder::new(respelled(tokens)).with_dialect(&Grammar).build()?;
     let statement = parser.parse_statement()?;
@@ -20,49 +20,63 @@ pub fn parse(tokens: &[TokenWithSpan]) -> Result<Statement> {
     Ok(statement)
 }
 
-/// An expression that we wrote ourselves.
+/// Parses an expression from our own source, such as the definition of a macro.
 pub fn template(sql: &str) -> Result<Expr> {
     Ok(Parser::new(&Grammar).try_with_sql(sql)?.parse_expr()?)
 }
 
-/// The parser does not take the word `MATERIALIZED`, so such a CTE is marked by a closing bracket with no place.
+/// The parser rejects the word `MATERIALIZED`. It is removed, and the CTE is marked by an empty span on its closing
+/// bracket.
 pub fn is_materialized(cte: &Cte) -> bool {
     cte.closing_paren_token.0.span == Span::empty()
 }
 
-/// Writes what the parser has no hook for in words that it knows.
+/// Rewrites syntax that the parser does not support, and has no hook for, into tokens that it does support.
 fn respelled(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
     use Keyword::*;
     let tokens: Vec<_> = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).collect();
-    let keyword = |at: usize| match tokens.get(at).map(|token| &token.token) {
+    let keyword = |position: usize| match tokens.get(position).map(|token| &token.token) {
         Some(Token::Word(word)) => word.keyword,
         _ => NoKeyword,
     };
-    let is_bracket = |at: usize| tokens.get(at).is_some_and(|token| token.token == Token::LParen);
+    let is_bracket = |position: usize| tokens.get(position).is_some_and(|token| token.token == Token::LParen);
+    let opens_argument = |position: usize| {
+        let before = tokens[..position].last().map(|token| &token.token);
+        is_bracket(position) && matches!(before, Some(Token::LParen | Token::Comma | Token::RArrow))
+    };
+    let has_select_inside = |bracket: usize| {
+        let end = outside_brackets(&tokens, bracket).next().unwrap_or(tokens.len());
+        outside_brackets(&tokens, bracket + 1).take_while(|&inner| inner < end).any(|inner| keyword(inner) == SELECT)
+    };
     let mut respelled = Vec::new();
     let mut materialized_ends = Vec::new();
-    let mut at = 0;
-    while at < tokens.len() {
+    let mut position = 0;
+    while position < tokens.len() {
         let select_all = || vec![Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")];
-        let (skipped, inserted) = match (keyword(at), keyword(at + 1), keyword(at + 2)) {
-            (DESCRIBE | DESC, ..) if at == 0 && is_path(tokens.get(1)) => (0, select_all()),
-            (AS, MATERIALIZED, _) if is_bracket(at + 2) => {
-                materialized_ends.extend(outside_brackets(&tokens, at + 2).next());
+        let (skipped, inserted) = match (keyword(position), keyword(position + 1), keyword(position + 2)) {
+            (DESCRIBE | DESC, ..) if position == 0 && is_path(tokens.get(1)) => (0, select_all()),
+            (AS, MATERIALIZED, _) if is_bracket(position + 2) => {
+                materialized_ends.extend(outside_brackets(&tokens, position + 2).next());
                 (1, Vec::new())
             }
             (AS, NOT, MATERIALIZED) => (2, Vec::new()),
             // Without its `SELECT`, the parser takes this `FROM` for the name of another table.
-            (AS, FROM, _) if keyword(0) == CREATE && outside_brackets(&tokens, at).all(|at| keyword(at) != SELECT) => {
+            (AS, FROM, _)
+                if keyword(0) == CREATE
+                    && outside_brackets(&tokens, position).all(|position| keyword(position) != SELECT) =>
+            {
                 (1, select_all())
             }
+            // In a function's argument, the parser takes it for the name of a column.
+            (_, FROM, _) if opens_argument(position) && !has_select_inside(position) => (1, select_all()),
             (CREATE | REPLACE, TEMP | TEMPORARY, TABLE | VIEW) => (1, Vec::new()),
             (ROW | PRECEDING | FOLLOWING, EXCLUDE, NO) => (3, Vec::new()),
             _ => (0, Vec::new()),
         };
-        let span = if materialized_ends.contains(&at) { Span::empty() } else { tokens[at].span };
-        respelled.push(TokenWithSpan { token: tokens[at].token.clone(), span });
+        let span = if materialized_ends.contains(&position) { Span::empty() } else { tokens[position].span };
+        respelled.push(TokenWithSpan { token: tokens[position].token.clone(), span });
         respelled.extend(inserted.into_iter().map(TokenWithSpan::wrap));
-        at += 1 + skipped;
+        position += 1 + skipped;
     }
     respelled
 }
@@ -71,11 +85,12 @@ fn is_path(token: Option<&&TokenWithSpan>) -> bool {
     token.is_some_and(|token| matches!(token.token, Token::SingleQuotedString(_)))
 }
 
-/// The places from `start` on after which as many brackets are open as were before it.
+/// The positions from `start` on that are at the same depth of brackets as `start` is.
 fn outside_brackets(tokens: &[&TokenWithSpan], start: usize) -> impl Iterator<Item = usize> {
     let mut depth = 0;
-    (start..tokens.len()).filter(move |&at| {
-        depth += i32::from(tokens[at].token == Token::LParen) - i32::from(tokens[at].token == Token::RParen);
+    (start..tokens.len()).filter(move |&position| {
+        depth +=
+            i32::from(tokens[position].token == Token::LParen) - i32::from(tokens[position].token == Token::RParen);
         depth == 0
     })
 }
@@ -83,7 +98,7 @@ fn outside_brackets(tokens: &[&TokenWithSpan], start: usize) -> impl Iterator<It
 #[derive(Debug)]
 struct Grammar;
 
-/// Between multiplication and `::`, in the parser's scale.
+/// The precedence of exponentiation. On the parser's scale it is between multiplication and `::`.
 const POWER: u8 = 42;
 const SIGN: u8 = 43;
 
@@ -135,7 +150,7 @@ impl Dialect for Grammar {
         Some(parser.parse_subexpr(precedence).map(|right| build(Box::new(left.clone()), Box::new(right))))
     }
 
-    // As in the generic dialect, which cannot be inherited from.
+    // These repeat the features of the parser's generic dialect, which cannot be inherited from.
     supported! {
         supports_unicode_string_literal supports_partition_by_after_order_by supports_array_join_syntax
         supports_group_by_expr supports_group_by_with_modifier supports_connect_by

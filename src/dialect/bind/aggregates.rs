@@ -17,7 +17,7 @@ use crate::dialect::kernels::{INTERPOLATE, INTERVAL, LENGTH, strict_cast};
 use crate::dialect::plans::without_repeats;
 use crate::dialect::types::{self, Kind, Typed, in_microseconds, quotient, unified};
 
-/// Wide enough for any 64-bit integer. Its sum has ten more digits.
+/// This type holds any 64-bit integer, and DataFusion gives its sum ten more digits.
 const WIDE: DataType = DataType::Decimal128(20, 0);
 
 pub fn settle(mut call: Expr, schema: &DFSchema) -> Result<Expr> {

@@ -10,10 +10,11 @@ use datafusion::sql::sqlparser::ast::{
     self, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, WindowType,
 };
 
+use super::aggregates;
+use super::binder::Binder;
 use super::expression::quoted;
 use super::scope::Scope;
 use super::windows::with_quoted_intervals;
-use super::{Binder, aggregates};
 use crate::dialect::plans::{contains, fresh_name, has_column, replace};
 use crate::dialect::references::{from_outside, outer_columns, subquery_of};
 use crate::dialect::types::settle;
@@ -74,7 +75,8 @@ impl Binder<'_> {
         replace(named, |part| self.adopted(part, scope))
     }
 
-    /// An aggregate of nothing but an outer query's columns is computed by that query. This gives its result here.
+    /// An aggregate that uses only an outer query's columns belongs to that query. This hands it over, and refers to
+    /// its result.
     fn adopted(&self, part: &Expr, scope: &Scope) -> Result<Option<Expr>> {
         if !matches!(part, Expr::AggregateFunction(_))
             || part.any_column_refs()

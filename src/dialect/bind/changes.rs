@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
     TableWithJoins, Update, UpdateTableFromKind,
 };
 
-use super::Binder;
+use super::binder::Binder;
 use super::scope::Scope;
 use super::select::{everything, query_of};
 use super::tables::table;
@@ -22,7 +22,7 @@ use crate::dialect::types::Typed;
 const IS_CHANGED: &str = "__is_changed";
 
 impl Binder<'_> {
-    /// In the types of the columns that they go to.
+    /// Binds the rows of an `INSERT`, converted to the types of the columns that they go to.
     pub(super) fn inserted_rows(&mut self, insert: &Insert) -> Result<LogicalPlan> {
         let (TableObject::TableName(name), Some(source)) = (&insert.table, &insert.source) else {
             return plan_err!("INSERT needs a table's name, and VALUES or a query");
@@ -33,7 +33,8 @@ impl Binder<'_> {
             [] => (0..target.entries.len()).collect(),
             names => names.iter().map(|name| self.place_of(name, &target)).collect::<Result<Vec<_>>>()?,
         };
-        let types: Vec<_> = places.iter().map(|&at| target.schema().field(at).data_type().clone()).collect();
+        let types: Vec<_> =
+            places.iter().map(|&position| target.schema().field(position).data_type().clone()).collect();
         let rows = match &**source {
             Query { with: None, order_by: None, limit_clause: None, body, .. }
                 if let SetExpr::Values(values) = &**body =>
@@ -46,8 +47,8 @@ impl Binder<'_> {
             return plan_err!("INSERT has {} values for {} columns", rows.schema().fields().len(), types.len());
         }
         let converted = Typed::all(columns(&rows), rows.schema())?.into_iter().zip(&types).zip(&places).map(
-            |((value, target_type), &at)| {
-                Ok(value.cast(target_type, false, rows.schema())?.alias(&target.entries[at].name))
+            |((value, target_type), &position)| {
+                Ok(value.cast(target_type, false, rows.schema())?.alias(&target.entries[position].name))
             },
         );
         let converted = converted.collect::<Result<Vec<_>>>()?;
@@ -68,8 +69,8 @@ impl Binder<'_> {
             let AssignmentTarget::ColumnName(name) = &assignment.target else {
                 return plan_err!("SET takes one column at a time, as in SET a = 1, b = 2");
             };
-            let at = self.place_of(name, &scope)?;
-            if results[at] != scope.entries[at].value {
+            let position = self.place_of(name, &scope)?;
+            if results[position] != scope.entries[position].value {
                 return plan_err!("SET gives {name} two values");
             }
             let sql = match others {
@@ -77,10 +78,10 @@ impl Binder<'_> {
                 _ => ast::Expr::Subquery(matching(assignment.value.clone(), others, update.selection.as_ref())),
             };
             let value = Typed::new(self.value(&sql, &scope)?, scope.schema())?;
-            let value = value.cast(&results[at].get_type(scope.schema())?, false, scope.schema())?;
-            results[at] = when(ident(IS_CHANGED), value)
-                .otherwise(scope.entries[at].value.clone())?
-                .alias(&scope.entries[at].name);
+            let value = value.cast(&results[position].get_type(scope.schema())?, false, scope.schema())?;
+            results[position] = when(ident(IS_CHANGED), value)
+                .otherwise(scope.entries[position].value.clone())?
+                .alias(&scope.entries[position].name);
         }
         project(rows, results.into_iter().chain([ident(IS_CHANGED)]))
     }
@@ -93,7 +94,8 @@ impl Binder<'_> {
         Ok(self.marked(target, delete.using.as_deref().unwrap_or_default(), delete.selection.as_ref())?.1)
     }
 
-    /// The table, and its rows with the mark. With `others`, a row is changed if any of their rows meets the condition.
+    /// Binds the table, and adds a column that marks the rows to change. With `others`, any row of theirs may meet the
+    /// condition.
     fn marked(
         &mut self,
         target: &TableWithJoins,

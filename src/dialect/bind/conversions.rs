@@ -6,7 +6,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable};
 use datafusion::sql::sqlparser::ast::{self, ArrayElemTypeDef, CastKind, TimezoneInfo, Value};
 
-use super::Binder;
+use super::binder::Binder;
 use super::division::{fence, sources};
 use super::expression::{explained, quoted};
 use super::scope::Scope;

@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
     self, Cte, Ident, ObjectName, Query, SetExpr, SetOperator, SetQuantifier, Visit, Visitor, With,
 };
 
-use super::Binder;
+use super::binder::Binder;
 use crate::dialect::plans::{has_node, is_volatile};
 use crate::dialect::shared::{can_share, share};
 use crate::dialect::syntax::is_materialized;

@@ -29,7 +29,7 @@ pub fn divided(division: Expr, scope: &Scope) -> Result<Expr> {
     settle(dividend.expr / divisor.expr, scope.schema())
 }
 
-/// A cast to an integer that stops a division from seeing where the value came from, where it would matter.
+/// Gives a cast to an integer that a later `/` cannot see through, if that `/` would otherwise keep a fraction.
 pub fn fence(value: &Typed, target: &DataType, scope: &Scope) -> Option<Expr> {
     let matters = value.kind() == Kind::Integer && target.is_integer() && gives_fraction(&value.expr, &scope.plan);
     matters.then(|| strict_cast(value.expr.clone(), target))
@@ -59,7 +59,7 @@ pub fn sources(expr: &Expr) -> Vec<&Expr> {
     parts.into_iter().flat_map(sources).collect()
 }
 
-/// `expr` is in the columns of `rows`.
+/// Whether dividing `expr`, which uses the columns of `rows`, keeps the fraction even though it is a whole number.
 fn gives_fraction(expr: &Expr, rows: &LogicalPlan) -> bool {
     let of_call = |name: &str, arguments: &[Expr]| match (name, arguments.first()) {
         // A `BIGINT` is summed as a decimal.

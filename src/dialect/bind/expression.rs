@@ -12,8 +12,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable};
 use datafusion::sql::sqlparser::ast::{self, AccessExpr, Ident, Value, VisitMut, VisitorMut};
 
-use super::Binder;
-use super::macros::argument_number;
+use super::binder::{Binder, argument_number};
 use super::scope::Scope;
 use crate::dialect::kernels::AS_DOUBLE;
 use crate::dialect::plans::replace;
@@ -30,13 +29,13 @@ impl Binder<'_> {
         self.expression(sql, scope).map(Expr::unalias)
     }
 
-    /// The value, under the name that DataFusion gives it in a select list.
+    /// Binds an expression, and gives it the name that DataFusion would give it in a select list.
     #[recursive::recursive]
     pub(super) fn expression(&mut self, sql: &ast::Expr, scope: &Scope) -> Result<Expr> {
         match sql {
             ast::Expr::Nested(inner) => self.expression(inner, scope),
             ast::Expr::Identifier(name)
-                if let Some(bound) = argument_number(name).and_then(|at| self.macro_arguments.get(at)) =>
+                if let Some(bound) = argument_number(name).and_then(|position| self.macro_arguments.get(position)) =>
             {
                 Ok(bound.clone())
             }
@@ -98,13 +97,13 @@ impl Binder<'_> {
         let name = planned.qualified_name().1.replace('\0', "");
         let expr = replace(planned.unalias_nested().data, |part| {
             let operand = part.try_as_col().and_then(|column| stand_ins.maybe_index_of_column(column));
-            Ok(operand.map(|at| operands[at].value.clone()))
+            Ok(operand.map(|position| operands[position].value.clone()))
         })?;
         Ok(Operation { expr, name, operands })
     }
 }
 
-/// As DataFusion plans it, with its real operands.
+/// An operation as DataFusion has planned it, with the real operands put back in place of their stand-ins.
 pub struct Operation {
     pub expr: Expr,
     name: String,
@@ -122,7 +121,7 @@ impl Operation {
 struct Operand {
     sql: ast::Expr,
     value: Expr,
-    /// Of its stand-in, which has its name.
+    /// The field of the column that stands in for the operand, under the operand's name.
     field: Arc<Field>,
 }
 
@@ -176,7 +175,8 @@ fn is_short_number(sql: &ast::Expr) -> bool {
 
 /// The parser takes the `t` of `t.x[1]` for its root. This makes the root `t.x`, and later fields' names constants.
 fn with_whole_root(root: &ast::Expr, chain: &[AccessExpr]) -> ast::Expr {
-    let (mut root, mut access_chain) = (root.clone(), Vec::new());
+    let mut root = root.clone();
+    let mut access_chain = Vec::new();
     if let ast::Expr::Identifier(first) = root {
         root = ast::Expr::CompoundIdentifier(vec![first]);
     }

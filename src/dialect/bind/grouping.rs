@@ -9,7 +9,7 @@ use datafusion::functions_aggregate::expr_fn::first_value;
 use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, ident};
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
 
-use super::Binder;
+use super::binder::Binder;
 use super::calls::positional;
 use super::outputs::{Outputs, has_aggregate, has_window, result_at};
 use super::scope::Scope;
@@ -48,7 +48,7 @@ impl Binder<'_> {
         Ok(Some(sets))
     }
 
-    /// What one element of a `GROUP BY` stands for.
+    /// Expands one element of a `GROUP BY`, such as `ROLLUP (a, b)`, into its sets of keys.
     fn sets(&mut self, element: &ast::Expr, results: &[Expr], scope: &Scope) -> Result<Sets> {
         let mut product_of = |elements: &[ast::Expr]| {
             product(elements.iter().map(|element| self.sets(element, results, scope)).collect::<Result<_>>()?)
@@ -169,7 +169,7 @@ struct Keys {
 }
 
 impl Keys {
-    /// Gives the column to group by.
+    /// Registers a key, and gives the column to group by.
     fn add(&mut self, key: &Expr, is_only_set: bool, aggregates: &mut Vec<Expr>, scope: &Scope) -> Result<Expr> {
         // Arithmetic on this key uses the exact number inside it.
         let key = AS_DOUBLE.arguments_in(key).map_or(key, |exact| &exact[0]);
@@ -177,7 +177,7 @@ impl Keys {
             return Ok(column.clone());
         }
         let typed = Typed::new(key.clone(), scope.schema())?;
-        // One day and 24 hours are one group, which shows as either.
+        // The intervals of one day and of 24 hours form one group, whose key may be shown as either.
         let is_interval = typed.kind() == Kind::Interval && is_only_set;
         let column = match if is_interval { typed.sort_key() } else { typed.expr } {
             column @ Expr::Column(_) => column,
@@ -205,12 +205,12 @@ impl Keys {
 /// name, since DataFusion plans a `count(DISTINCT …)` better without one.
 fn aggregate_column(call: Expr, aggregates: &mut Vec<Expr>) -> Expr {
     let known = aggregates.iter().position(|named| named.clone().unalias() == call);
-    let at = known.unwrap_or_else(|| {
+    let position = known.unwrap_or_else(|| {
         let is_taken = aggregates.iter().any(|named| named.qualified_name() == call.qualified_name());
         aggregates.push(if is_taken { call.alias(fresh_name("__aggregate")) } else { call });
         aggregates.len() - 1
     });
-    ident(aggregates[at].qualified_name().1)
+    ident(aggregates[position].qualified_name().1)
 }
 
 /// Whether `keys` hold a primary key of the table that has `column`, or another key that decides it.

@@ -11,13 +11,14 @@ use datafusion::sql::sqlparser::ast::{
     self, ExcludeSelectItem, SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 
-use super::Binder;
+use super::binder::Binder;
 use super::calls::positional;
 use super::scope::{ResultAlias, Scope};
 use crate::dialect::plans::{is_one_blank_row, named_as};
 
 impl Binder<'_> {
-    /// Each result under its name. Those with an alias are added to `scope`, for later items and clauses to use.
+    /// Binds a select list, and names each result. Those with an alias are added to `scope`, for later items and
+    /// clauses to use.
     pub(super) fn items(&mut self, items: &[SelectItem], scope: &mut Scope) -> Result<Vec<Expr>> {
         let mut results = Vec::new();
         for item in items {
@@ -35,7 +36,7 @@ impl Binder<'_> {
                 SelectItem::ExprWithAlias { expr: sql, alias } => {
                     let value = self.value(sql, scope)?;
                     let name = self.name_of(alias);
-                    // Naming a random result again would draw it again.
+                    // An alias of a random result is not offered, since each use of it would draw a new number.
                     if !value.is_volatile() {
                         scope.aliases.push(ResultAlias {
                             name: name.clone(),
@@ -56,7 +57,7 @@ impl Binder<'_> {
         Ok(self.told_apart(results))
     }
 
-    /// DataFusion needs columns of one name to have different qualifiers.
+    /// Gives different qualifiers to results that have the same name, as DataFusion requires.
     pub(super) fn told_apart(&mut self, results: Vec<Expr>) -> Vec<Expr> {
         let names: Vec<_> = results
             .iter()
@@ -71,10 +72,11 @@ impl Binder<'_> {
             first != second
                 && (flat_names[first] == flat_names[second] || (is_bare && names[first].name == names[second].name))
         };
-        let tell_apart = |(at, result): (usize, Expr)| match (0..names.len()).any(|other| clashes(at, other)) {
-            true => named_as(result, &Column::new(Some(self.hidden_qualifier()), &names[at].name)),
-            false => result,
-        };
+        let tell_apart =
+            |(position, result): (usize, Expr)| match (0..names.len()).any(|other| clashes(position, other)) {
+                true => named_as(result, &Column::new(Some(self.hidden_qualifier()), &names[position].name)),
+                false => result,
+            };
         results.into_iter().enumerate().map(tell_apart).collect()
     }
 

@@ -6,7 +6,7 @@ use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 use datafusion::sql::sqlparser::ast::{Join, JoinConstraint, JoinOperator, TableWithJoins};
 
-use super::Binder;
+use super::binder::Binder;
 use super::scope::{Entry, Reach, Scope};
 use super::tables::{has_lateral, is_lateral};
 use crate::dialect::plans::{has_column, join};
@@ -102,7 +102,7 @@ impl Binder<'_> {
 pub const ASOF_ADVICE: &str = "ASOF JOIN is not supported; write LEFT JOIN LATERAL \
     (SELECT * FROM b WHERE b.patient_id = a.patient_id AND b.time <= a.time ORDER BY b.time DESC LIMIT 1) ON true";
 
-/// Gives the conditions of the join, and puts each merged key in `both`, where the left side's stood.
+/// Gives the conditions of a `USING` join. In `both`, each merged key takes the place of the left side's column.
 fn merge_keys(
     names: &[String],
     left: &Scope,
@@ -110,7 +110,8 @@ fn merge_keys(
     join_type: JoinType,
     both: &mut Scope,
 ) -> Result<Vec<Expr>> {
-    let (mut conditions, mut merged) = (Vec::new(), Vec::new());
+    let mut conditions = Vec::new();
+    let mut merged = Vec::new();
     for name in names {
         let places = [left.require(name)?, left.entries.len() + right.require(name)?];
         if merged.iter().any(|(place, _)| *place == places[0]) {
@@ -126,7 +127,7 @@ fn merge_keys(
         merged.push((places[0], Entry { value, reach: Reach::Bare, ..both.entries[places[0]].clone() }));
         for place in places {
             let side = &mut both.entries[place];
-            // The merged key of an earlier join has no qualified name to be left with.
+            // The merged key of an earlier join has only a bare name, so it does not stay behind under a qualified one.
             side.table.take_if(|_| side.reach == Reach::Bare);
             side.reach = Reach::Qualified;
         }

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, Function, FunctionArguments, Ident, Value, visit_expressions_mut,
 };
 
-use super::Binder;
+use super::binder::{ARGUMENT_MARK, Binder};
 use super::calls::{has_row_clauses, positional};
 use super::expression::quoted;
 use super::scope::Scope;
@@ -81,26 +81,19 @@ const MACROS: &[(&str, &str, &str)] = &[
     ),
 ];
 
-/// For a call with `OVER`, where `first_value` is another function.
+/// These replace the macros above in a call with `OVER`, where `first_value` means a different function.
 const WINDOW_MACROS: &[(&str, &str, &str)] = &[
     ("any_value", "x", "min(x)"),
     ("arg_min argmin min_by", "x, y", "min(CASE WHEN x IS NOT NULL AND y IS NOT NULL THEN struct(y, x) END)['c1']"),
     ("arg_max argmax max_by", "x, y", "max(CASE WHEN x IS NOT NULL AND y IS NOT NULL THEN struct(y, x) END)['c1']"),
 ];
 
-/// Goes before the number of an argument that is bound already. No name that a user writes begins with it.
-const ARGUMENT_MARK: char = '\0';
-
 pub fn macro_names() -> impl Iterator<Item = &'static str> {
     MACROS.iter().flat_map(|(names, ..)| names.split(' '))
 }
 
-pub fn argument_number(name: &Ident) -> Option<usize> {
-    name.value.strip_prefix(ARGUMENT_MARK)?.parse().ok()
-}
-
 impl Binder<'_> {
-    /// `None` if there is no macro of that name.
+    /// Binds a call of a macro. Gives `None` if there is no macro of that name.
     pub(super) fn expand(
         &mut self,
         name: &str,
@@ -130,9 +123,9 @@ impl Binder<'_> {
                     *part = ast::Expr::value(Value::Boolean(is_descending))
                 }
                 ast::Expr::Identifier(word)
-                    if let Some(at) = parameters.split(", ").position(|known| known == word.value) =>
+                    if let Some(position) = parameters.split(", ").position(|known| known == word.value) =>
                 {
-                    *word = Ident::new(format!("{ARGUMENT_MARK}{}", first_number + at));
+                    *word = Ident::new(format!("{ARGUMENT_MARK}{}", first_number + position));
                 }
                 ast::Expr::Function(inner)
                     if self.host.context_provider().get_aggregate_meta(&inner.name.to_string()).is_some() =>
@@ -152,13 +145,13 @@ impl Binder<'_> {
         }
         let mut scope = scope.clone();
         scope.aliases.iter_mut().for_each(|alias| alias.hides_column &= !has_aggregate);
-        // Their places are taken first, since binding one may expand another macro.
+        // The arguments' slots are reserved first, since binding one of them may expand another macro.
         self.macro_arguments.resize(first_number + arguments.len(), Expr::default());
         let mut names = Vec::new();
-        for (at, argument) in arguments.into_iter().enumerate() {
+        for (position, argument) in arguments.into_iter().enumerate() {
             let named = self.expression(argument, &scope)?;
             names.push(named.schema_name().to_string());
-            self.macro_arguments[first_number + at] = named;
+            self.macro_arguments[first_number + position] = named;
         }
         let value = self.value(&definition, &scope).or_else(|error| {
             let kinds = self.macro_arguments[first_number..][..names.len()].iter().map(|argument| {

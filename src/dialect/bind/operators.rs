@@ -9,7 +9,7 @@ use datafusion::logical_expr::utils::{conjunction, disjunction};
 use datafusion::logical_expr::{Expr, Like, Operator, Subquery, binary_expr, lit};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, CastKind, Query, Value};
 
-use super::Binder;
+use super::binder::Binder;
 use super::calls::{call_of, positional};
 use super::conversions::at_time_zone;
 use super::division::divided;
@@ -20,7 +20,7 @@ use crate::dialect::references::subquery;
 use crate::dialect::types::{Typed, comparable, compare, settle, unified};
 
 impl Binder<'_> {
-    /// `None` for an operation that needs nothing special.
+    /// Binds the operators that DataFusion plans wrongly or not at all. Gives `None` for any other expression.
     pub(super) fn special_operation(&mut self, sql: &ast::Expr, scope: &Scope) -> Result<Option<Expr>> {
         use ast::Expr as Sql;
         let schema = scope.schema();
@@ -108,7 +108,7 @@ impl Binder<'_> {
                 let name = named.schema_name().to_string();
                 settle(named.unalias_nested().data, schema).map_err(explain)?.alias(name)
             }
-            // DataFusion's plan can hold no escape of more than a byte, and no lack of one.
+            // DataFusion's plan cannot express an escape character of several bytes, or an empty one.
             Sql::Like { negated, any: false, expr, pattern, escape_char: Some(escape) }
             | Sql::ILike { negated, any: false, expr, pattern, escape_char: Some(escape) }
                 if !matches!(&escape.value, Value::SingleQuotedString(character) if character.len() == 1) =>
@@ -139,7 +139,8 @@ impl Binder<'_> {
         }
     }
 
-    /// Of `IN`, `ANY` or `ALL`. A row of values is held as a struct, with a column of the query for each.
+    /// Binds the two sides of `IN`, `ANY` or `ALL`. A row of values becomes a struct, with a field for each column of
+    /// the query.
     fn sides(&mut self, left: &ast::Expr, query: &Query, scope: &Scope) -> Result<(Expr, Subquery)> {
         let fields = row_fields(left).unwrap_or(vec![left]);
         let mut values = fields.into_iter().map(|field| self.value(field, scope)).collect::<Result<Vec<_>>>()?;
@@ -147,7 +148,7 @@ impl Binder<'_> {
         Ok((if values.len() == 1 { values.remove(0) } else { r#struct(values) }, query))
     }
 
-    /// Rows such as `(a, b)`, as structs of one type.
+    /// Binds rows such as `(a, b)` as structs that all have one type.
     fn comparable_rows<'a>(
         &mut self,
         sql: &ast::Expr,
@@ -170,7 +171,7 @@ impl Binder<'_> {
     }
 }
 
-/// Of `(a, b)` or `ROW(a, b)`.
+/// Gives the fields of `(a, b)` or `ROW(a, b)`, and `None` for any other expression.
 fn row_fields(sql: &ast::Expr) -> Option<Vec<&ast::Expr>> {
     match sql {
         ast::Expr::Tuple(fields) => Some(fields.iter().collect()),

@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Distinct, DistinctOn, Expr, LogicalPlan, LogicalP
 use datafusion::sql::planner::NullOrdering;
 use datafusion::sql::sqlparser::ast::{self, OrderByKind, OrderByOptions};
 
-use super::Binder;
+use super::binder::Binder;
 use super::outputs::{Outputs, result_at};
 use super::scope::Scope;
 use crate::dialect::plans::{columns, fresh_name, has_column, project, replace, without_repeats};
@@ -73,8 +73,8 @@ pub fn finish(rows: LogicalPlan, outputs: Outputs, is_distinct: bool) -> Result<
     let Outputs { results, distinct_on, mut order, .. } = outputs;
     let result_columns = columns(&project(rows.clone(), results.clone())?);
     let result_column = |part: &Expr| {
-        let at = results.iter().position(|result| result.clone().unalias() == *part)?;
-        Some(result_columns[at].clone())
+        let position = results.iter().position(|result| result.clone().unalias() == *part)?;
+        Some(result_columns[position].clone())
     };
     let mut carried = Vec::new();
     let mut over_results = |key: Expr| {

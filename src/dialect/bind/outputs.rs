@@ -24,7 +24,7 @@ impl Outputs {
         self.results.iter_mut().chain(conditions).chain(keys)
     }
 
-    /// As [`replace`], in all of them. The results keep their names.
+    /// Applies [`replace`] to every expression here. The results keep their names.
     pub fn replace(&mut self, mut replacement: impl FnMut(&Expr) -> Result<Option<Expr>>) -> Result<()> {
         self.exprs().try_for_each(|expr| {
             let name = expr.try_as_col().cloned();

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
     ExprWithAliasAndOrderBy, GroupByExpr, OrderByKind, PipeOperator, Select, SelectItem, SetOperator,
 };
 
-use super::Binder;
+use super::binder::Binder;
 use super::select::everything;
 
 impl Binder<'_> {

@@ -8,8 +8,9 @@ use datafusion::sql::sqlparser::ast::{
     self, Fetch, LimitClause, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier, Statement, Values,
 };
 
+use super::binder::Binder;
 use super::scope::Scope;
-use super::{Binder, select};
+use super::select;
 use crate::dialect::kernels::null_of;
 use crate::dialect::plans::{aligned, column_named, contains, project, union};
 use crate::dialect::references::subquery_of;
@@ -94,7 +95,8 @@ impl Binder<'_> {
             let qualifier = self.hidden_qualifier();
             LogicalPlanBuilder::new(side).alias(qualifier)?.build()
         });
-        let (left, right) = (sides.next().expect("there are two sides")?, sides.next().expect("there are two sides")?);
+        let left = sides.next().expect("there are two sides")?;
+        let right = sides.next().expect("there are two sides")?;
         match op {
             SetOperator::Intersect => LogicalPlanBuilder::intersect(left, right, keeps_repeats),
             _ => LogicalPlanBuilder::except(left, right, keeps_repeats),
@@ -169,7 +171,7 @@ impl Binder<'_> {
     }
 }
 
-/// Whether it depends on a query, inside it or around it.
+/// Whether `expr` has a subquery, or refers to an outer query.
 fn varies(expr: &Expr) -> bool {
     contains(expr, |part| subquery_of(part).is_some() || matches!(part, Expr::OuterReferenceColumn(..)))
 }
@@ -186,7 +188,7 @@ fn rows_of(rows: Vec<Vec<Expr>>) -> Result<LogicalPlan> {
     if selects.len() == 1 { Ok(selects.remove(0)) } else { union(selects) }
 }
 
-/// Both branches with all the columns that either has.
+/// Gives both branches of a `UNION BY NAME` all the columns that either has.
 fn matched_by_name(branches: [LogicalPlan; 2]) -> Result<Vec<LogicalPlan>> {
     let mut names = Vec::new();
     for field in branches.iter().flat_map(|branch| branch.schema().fields()) {

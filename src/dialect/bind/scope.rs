@@ -6,12 +6,8 @@ use std::sync::Arc;
 
 use datafusion::common::{Column, DFSchema, SchemaError, TableReference, plan_err, schema_err};
 use datafusion::error::Result;
-use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan};
-use datafusion::sql::sqlparser::ast::{Ident, NamedWindowDefinition};
-
-use super::Binder;
-use crate::dialect::references::from_inside;
+use datafusion::sql::sqlparser::ast::NamedWindowDefinition;
 
 #[derive(Clone)]
 pub struct Scope {
@@ -30,12 +26,13 @@ pub struct Scope {
 pub struct Entry {
     pub table: Option<TableReference>,
     pub name: String,
-    /// In the columns of the scope's plan.
+    /// The expression that computes it from the columns of the scope's plan.
     pub value: Expr,
     pub reach: Reach,
 }
 
-/// A `USING` join has one column for the bare name of a key, and one for each side's qualified name.
+/// Which names find an entry. A `USING` join has one entry for a key's bare name, and one for each side's qualified
+/// name.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {
     Either,
@@ -91,15 +88,16 @@ impl Scope {
         self.plan.schema()
     }
 
-    /// The place of the only entry of that name.
+    /// Finds the position of the entry with that name. It is an error if several have it.
     pub fn find(&self, table: Option<&TableReference>, name: &str, any_case: bool) -> Result<Option<usize>> {
         let is_named =
             |entry: &Entry| entry.name == name || (any_case && entry.name.to_lowercase() == name.to_lowercase());
         let found: Vec<_> = (0..self.entries.len())
-            .filter(|&at| is_named(&self.entries[at]) && self.entries[at].is_in(table))
+            .filter(|&position| is_named(&self.entries[position]) && self.entries[position].is_in(table))
             .collect();
         if let [first, second, ..] = found[..] {
-            let [first, second] = [first, second].map(|at| self.entries[at].named().schema_name().to_string());
+            let [first, second] =
+                [first, second].map(|position| self.entries[position].named().schema_name().to_string());
             return plan_err!(
                 "the column {name} is ambiguous: it may be {first} or {second}; write its table's name or alias before it"
             );
@@ -109,57 +107,18 @@ impl Scope {
 
     /// As [`Self::find`], in any letter case if need be, and with an error if there is none.
     pub fn require(&self, name: &str) -> Result<usize> {
-        let found = self.find(None, name, false)?.map_or_else(|| self.find(None, name, true), |at| Ok(Some(at)))?;
+        let found =
+            self.find(None, name, false)?.map_or_else(|| self.find(None, name, true), |position| Ok(Some(position)))?;
         found.map_or_else(|| self.not_found(Column::new_unqualified(name)), Ok)
     }
 
-    fn not_found<T>(&self, column: Column) -> Result<T> {
+    pub fn not_found<T>(&self, column: Column) -> Result<T> {
         let valid_fields = self.entries.iter().map(|entry| Column::new(entry.table.clone(), &entry.name)).collect();
         schema_err!(SchemaError::FieldNotFound { field: Box::new(column), valid_fields })
     }
 
-    fn alias(&self, name: &str, must_hide_column: bool) -> Option<Expr> {
+    pub fn alias(&self, name: &str, must_hide_column: bool) -> Option<Expr> {
         let fits = |alias: &&ResultAlias| alias.name == name && (alias.hides_column || !must_hide_column);
         self.aliases.iter().find(fits).map(|alias| alias.value.clone().alias(name))
-    }
-}
-
-impl Binder<'_> {
-    /// A name such as `x`, `t.x`, or `t.x.field` for a struct.
-    pub(super) fn column(&self, parts: &[Ident], scope: &Scope) -> Result<Expr> {
-        let parts: Vec<_> = parts.iter().map(|part| self.name_of(part)).collect();
-        let bare_name = (parts.len() == 1).then_some(&parts[0]);
-        if let Some(result) = bare_name.and_then(|name| scope.alias(name, true)) {
-            return Ok(result);
-        }
-        for any_case in [false, true] {
-            for (depth, searched) in [scope].into_iter().chain(self.outer_scopes.iter().rev()).enumerate() {
-                for table_parts in (0..parts.len().min(4)).rev() {
-                    let table = table_reference(&parts[..table_parts]);
-                    let Some(at) = searched.find(table.as_ref(), &parts[table_parts], any_case)? else { continue };
-                    let named = searched.entries[at].named();
-                    let value = if depth == 0 { named } else { from_inside(named, searched.schema())? };
-                    return Ok(parts[table_parts + 1..].iter().fold(value, |value, field| {
-                        let member = get_field(value, field.as_str());
-                        let name = member.schema_name().to_string();
-                        member.unalias_nested().data.alias(name)
-                    }));
-                }
-            }
-            if let Some(result) = bare_name.and_then(|name| scope.alias(name, false)) {
-                return Ok(result);
-            }
-        }
-        let (name, table) = parts.split_last().expect("a name has a part");
-        scope.not_found(Column::new(table_reference(table), name))
-    }
-}
-
-fn table_reference(parts: &[String]) -> Option<TableReference> {
-    match parts {
-        [] => None,
-        [table] => Some(TableReference::bare(table.as_str())),
-        [schema, table] => Some(TableReference::partial(schema.as_str(), table.as_str())),
-        [.., catalog, schema, table] => Some(TableReference::full(catalog.as_str(), schema.as_str(), table.as_str())),
     }
 }

@@ -8,7 +8,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Partitioning};
 use datafusion::sql::sqlparser::ast::{self, OrderByKind, Query, Select, SetExpr};
 
-use super::Binder;
+use super::binder::Binder;
 use super::ordering::finish;
 use super::outputs::{Outputs, has_aggregate, has_window};
 use super::scope::{ResultAlias, Scope};
@@ -67,7 +67,7 @@ impl Binder<'_> {
         }
     }
 
-    /// All of `select` but its `FROM`, for which `scope` stands.
+    /// Binds every clause of `select` except its `FROM`, which has already been bound as `scope`.
     pub(super) fn select_from(
         &mut self,
         mut scope: Scope,
@@ -129,7 +129,7 @@ impl Binder<'_> {
         LogicalPlanBuilder::new(scope.plan).repartition(Partitioning::DistributeBy(keys))?.build()
     }
 
-    /// A test of single rows, in the named `clause`.
+    /// Binds a condition on single rows, which may have no aggregate. `clause` names its place in an error.
     pub(super) fn condition(&mut self, sql: &ast::Expr, scope: &Scope, clause: &str) -> Result<Expr> {
         let adopted = scope.adopted_aggregates.borrow().len();
         let condition = Typed::new(self.value(sql, scope)?, scope.schema())?;

@@ -10,9 +10,10 @@ use datafusion::sql::sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, Ident, ObjectName, SelectItem, TableAlias, TableFactor, TableFunctionArgs,
 };
 
+use super::binder::Binder;
 use super::calls::{call_of, call_with};
 use super::scope::{Entry, Reach, Scope};
-use super::{Binder, select};
+use super::select;
 use crate::dialect::plans::{columns, fresh_name, project};
 
 impl Binder<'_> {
@@ -69,7 +70,7 @@ impl Binder<'_> {
         qualifier
     }
 
-    /// Its rows, before its alias is applied.
+    /// Plans one item of a `FROM` clause, without applying its alias.
     pub(super) fn factor_plan(&mut self, factor: &TableFactor) -> Result<LogicalPlan> {
         match factor {
             TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
@@ -101,7 +102,8 @@ impl Binder<'_> {
                 self.table_function(table(name.clone(), Some(arguments.clone())))
             }
             TableFactor::Function { lateral, name, args, .. } => {
-                let (name, args) = (name.clone(), args.clone());
+                let name = name.clone();
+                let args = args.clone();
                 self.table_function(TableFactor::Function {
                     lateral: *lateral,
                     name,
@@ -134,7 +136,7 @@ impl Binder<'_> {
         self.one_row_of([item])
     }
 
-    /// Other planners are offered it with this binder as their context, before DataFusion is.
+    /// Plans a call of a table function. The registered planners are asked first, and DataFusion's own last.
     fn table_function(&mut self, mut call: TableFactor) -> Result<LogicalPlan> {
         for planner in self.host.context_provider().get_relation_planners().to_vec() {
             match planner.plan_relation(call, self)? {
@@ -160,7 +162,8 @@ impl Binder<'_> {
 
     /// Renames the first columns as in `AS t(a, b)`.
     pub(super) fn with_column_names(&mut self, rows: LogicalPlan, alias: &TableAlias) -> Result<LogicalPlan> {
-        let (given, width) = (alias.columns.len(), rows.schema().fields().len());
+        let given = alias.columns.len();
+        let width = rows.schema().fields().len();
         if given > width {
             return plan_err!("{} names {given} columns, but has only {width}", alias.name);
         }
@@ -175,7 +178,7 @@ impl Binder<'_> {
     }
 }
 
-/// Whether it can use the columns of the items to its left.
+/// Whether an item of a `FROM` clause can use the columns of the items to its left.
 pub fn is_lateral(factor: &TableFactor) -> bool {
     match factor {
         TableFactor::Derived { lateral, .. } => *lateral,
@@ -192,7 +195,8 @@ pub fn has_lateral(tables: &ast::TableWithJoins) -> bool {
     is_lateral(&tables.relation) || tables.joins.iter().any(|join| is_lateral(&join.relation))
 }
 
-/// As in `generate_series(admitted, discharged, INTERVAL '1 day')`. DataFusion's table function takes only constants.
+/// Whether this is a call like `generate_series(admitted, discharged, …)`. DataFusion's table function takes only
+/// constants.
 fn is_series_of_each_row(name: &ObjectName, arguments: &[FunctionArg]) -> bool {
     let varies = |argument: &FunctionArg| {
         let FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) = argument else { return false };
@@ -218,7 +222,7 @@ fn alias_of(factor: &TableFactor) -> Option<&TableAlias> {
     }
 }
 
-/// DataFusion would give every row.
+/// Refuses `TABLESAMPLE`, which DataFusion would ignore, giving every row.
 pub fn refuse_sample<T>() -> Result<T> {
     plan_err!("TABLESAMPLE is not supported; for a tenth of the rows write WHERE random() < 0.1")
 }

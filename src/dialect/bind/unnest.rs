@@ -5,7 +5,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::expr::Unnest;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
 
-use super::Binder;
+use super::binder::Binder;
 use crate::dialect::optimizer::hide_keys;
 use crate::dialect::plans::{contains, extend, fresh_name, replace};
 
@@ -19,11 +19,11 @@ impl Binder<'_> {
             for expr in &mut exprs {
                 **expr = replace(std::mem::take(expr), |part| match part {
                     Expr::Unnest(list) if !contains(&list.expr, is_unnest) => {
-                        let at = lists.iter().position(|(known, _)| known == list).unwrap_or_else(|| {
+                        let position = lists.iter().position(|(known, _)| known == list).unwrap_or_else(|| {
                             lists.push((list.clone(), fresh_name("__item")));
                             lists.len() - 1
                         });
-                        Ok(Some(ident(&lists[at].1)))
+                        Ok(Some(ident(&lists[position].1)))
                     }
                     _ => Ok(None),
                 })?;

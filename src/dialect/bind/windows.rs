@@ -9,7 +9,7 @@ use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, Window, ident};
 use datafusion::sql::sqlparser::ast::{self, Ident, NamedWindowExpr, Value, WindowFrameBound, WindowSpec, WindowType};
 
-use super::Binder;
+use super::binder::Binder;
 use super::outputs::Outputs;
 use super::scope::Scope;
 use crate::dialect::plans::fresh_name;
@@ -62,11 +62,11 @@ pub fn windows(mut rows: LogicalPlan, outputs: &mut Outputs) -> Result<LogicalPl
     let mut calls = Vec::<(Box<WindowFunction>, String)>::new();
     outputs.replace(|part| {
         let Expr::WindowFunction(call) = part else { return Ok(None) };
-        let at = calls.iter().position(|(known, _)| known == call).unwrap_or_else(|| {
+        let position = calls.iter().position(|(known, _)| known == call).unwrap_or_else(|| {
             calls.push((call.clone(), fresh_name("__window")));
             calls.len() - 1
         });
-        Ok(Some(ident(&calls[at].1)))
+        Ok(Some(ident(&calls[position].1)))
     })?;
     // A longer sort can serve a shorter one that follows it.
     calls.sort_by_key(|(call, _)| Reverse(call.params.partition_by.len() + call.params.order_by.len()));

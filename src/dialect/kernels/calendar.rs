@@ -12,7 +12,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
 
 use super::intervals::{INTERVAL, MICROSECONDS_A_DAY};
-use super::{Kernel, Run, constant_text, shaped_like};
+use super::kernel::{Kernel, Nulls, Run, constant_text, shaped_like};
 
 #[derive(Clone, Copy)]
 enum Unit {
@@ -59,6 +59,7 @@ fn month_number(moment: NaiveDateTime) -> i64 {
 /// `(unit, start, end)` counts the boundaries of the unit that lie between. A week is seven whole days.
 pub const DATE_DIFF: Kernel = Kernel {
     name: "__date_diff",
+    nulls: Nulls::FromArguments,
     returns: |_| DataType::Int64,
     run: Run::OnValues(|arguments| {
         let unit = Unit::named(&arguments[0])?;
@@ -79,6 +80,7 @@ pub const DATE_DIFF: Kernel = Kernel {
 /// `(unit, timestamp)`. DataFusion's `date_trunc` counts in nanoseconds, which end in the year 2262.
 pub const TRUNCATE: Kernel = Kernel {
     name: "__truncate",
+    nulls: Nulls::FromArguments,
     returns: |types| types[1].clone(),
     run: Run::OnValues(|arguments| {
         let unit = Unit::named(&arguments[0])?;
@@ -103,6 +105,7 @@ pub const TRUNCATE: Kernel = Kernel {
 /// `(later, earlier)` gives the years, months, days and time between.
 pub const AGE: Kernel = Kernel {
     name: "__age",
+    nulls: Nulls::FromArguments,
     returns: |_| INTERVAL,
     run: Run::OnArrays(|times| {
         let [later, earlier] = [0, 1].map(|index| times[index].as_primitive::<TimestampMicrosecondType>());
@@ -115,7 +118,8 @@ pub const AGE: Kernel = Kernel {
 
 /// Subtracts field by field. A month that is borrowed has the length of the earlier date's month.
 fn age(later: i64, earlier: i64) -> Result<IntervalMonthDayNano, ArrowError> {
-    let (end, start) = (civil(later)?, civil(earlier)?);
+    let end = civil(later)?;
+    let start = civil(earlier)?;
     let time = later.rem_euclid(MICROSECONDS_A_DAY) - earlier.rem_euclid(MICROSECONDS_A_DAY);
     let mut days = end.day() as i32 - start.day() as i32 - i32::from(time < 0);
     let mut months = (month_number(end) - month_number(start)) as i32;

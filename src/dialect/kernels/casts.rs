@@ -20,7 +20,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Cast, ColumnarValue, Expr, lit};
 use regex::Regex;
 
-use super::{Kernel, Run, constant_text, intervals, shaped_like};
+use super::intervals;
+use super::kernel::{Kernel, Nulls, Run, constant_text, shaped_like};
 
 /// A cast that fails on a value which the type cannot hold, and names it.
 pub fn strict_cast(value: Expr, target: &DataType) -> Expr {
@@ -42,9 +43,11 @@ pub fn null_of(data_type: &DataType) -> Expr {
 /// two zones for equal, and would compute two such casts as one.
 pub const CAST: Kernel = Kernel {
     name: "__cast",
+    nulls: Nulls::FromFirstArgument,
     returns: |types| types[1].clone(),
     run: Run::OnValues(|arguments| {
-        let (values, target) = (arguments[0].to_array(1)?, arguments[1].data_type());
+        let values = arguments[0].to_array(1)?;
+        let target = arguments[1].data_type();
         let converted = cast_array(&values, &target)?;
         if converted.logical_null_count() > values.logical_null_count() {
             let nulls = values.logical_nulls();
@@ -59,6 +62,7 @@ pub const CAST: Kernel = Kernel {
 
 pub const TRY_CAST: Kernel = Kernel {
     name: "__try_cast",
+    nulls: Nulls::FromAnyValue,
     run: Run::OnValues(|arguments: &[ColumnarValue]| {
         shaped_like(arguments, cast_array(&arguments[0].to_array(1)?, &arguments[1].data_type())?)
     }),
@@ -68,6 +72,7 @@ pub const TRY_CAST: Kernel = Kernel {
 /// Shows an exact decimal as a double. Arithmetic looks through it, and so stays exact.
 pub const AS_DOUBLE: Kernel = Kernel {
     name: "__as_double",
+    nulls: Nulls::FromArguments,
     returns: |_| DataType::Float64,
     run: Run::OnArrays(|arguments| Ok(cast(&arguments[0], &DataType::Float64)?)),
 };

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Float64Array, Int64Array};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
 
-use super::{Kernel, Run};
+use super::kernel::{Kernel, Nulls, Run};
 
 pub const FLOAT_RANK: Kernel = Kernel {
     name: "__float_rank",
+    nulls: Nulls::FromArguments,
     returns: |_| DataType::Int64,
     run: Run::OnArrays(|arguments| {
         let rank = |float: f64| mirrored(if float.is_nan() { f64::NAN.abs() } else { float }.to_bits() as i64);
@@ -19,6 +20,7 @@ pub const FLOAT_RANK: Kernel = Kernel {
 
 pub const RANKED_FLOAT: Kernel = Kernel {
     name: "__ranked_float",
+    nulls: Nulls::FromArguments,
     returns: |_| DataType::Float64,
     run: Run::OnArrays(|arguments| {
         let floats: Float64Array =
@@ -27,7 +29,7 @@ pub const RANKED_FLOAT: Kernel = Kernel {
     }),
 };
 
-/// The bits of negative floats run the wrong way. Doing this twice changes nothing.
+/// Flips the bits of a negative float, which as integers sort in reverse. This function is its own inverse.
 fn mirrored(bits: i64) -> i64 {
     if bits < 0 { bits ^ i64::MAX } else { bits }
 }

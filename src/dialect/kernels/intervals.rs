@@ -12,7 +12,7 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 use datafusion::error::Result;
 
-use super::{Kernel, Run};
+use super::kernel::{Kernel, Nulls, Run};
 
 pub const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 /// The type in which spans of time are compared.
@@ -40,7 +40,7 @@ pub fn from_lengths(durations: &ArrayRef) -> Result<ArrayRef> {
     Ok(Arc::new(intervals))
 }
 
-/// As in `1 year 2 months 3 days 04:05:06.7`.
+/// Writes an interval in the form `1 year 2 months 3 days 04:05:06.7`.
 pub fn spelled(interval: IntervalMonthDayNano) -> String {
     let counts = [(interval.months / 12, "year"), (interval.months % 12, "month"), (interval.days, "day")];
     let words = counts.into_iter().filter(|(count, _)| *count != 0);
@@ -65,10 +65,12 @@ pub fn spelled(interval: IntervalMonthDayNano) -> String {
 /// `EXTRACT(EPOCH FROM interval)`, in which a whole year has 365.25 days.
 pub const INTERVAL_SECONDS: Kernel = Kernel {
     name: "__interval_seconds",
+    nulls: Nulls::FromArguments,
     returns: |_| DataType::Float64,
     run: Run::OnArrays(|arguments| {
         let seconds: Float64Array = arguments[0].as_primitive::<IntervalMonthDayNanoType>().unary(|interval| {
-            let (years, months) = (f64::from(interval.months / 12), f64::from(interval.months % 12));
+            let years = f64::from(interval.months / 12);
+            let months = f64::from(interval.months % 12);
             let days = years * 365.25 + months * DAYS_A_MONTH as f64 + f64::from(interval.days);
             days * 86_400.0 + interval.nanoseconds as f64 / 1e9
         });
@@ -79,6 +81,7 @@ pub const INTERVAL_SECONDS: Kernel = Kernel {
 /// `(interval, multiplier, divisor)`, of which the last two are doubles.
 pub const SCALE_INTERVAL: Kernel = Kernel {
     name: "__scale_interval",
+    nulls: Nulls::FromArguments,
     returns: |_| INTERVAL,
     run: Run::OnArrays(|arguments| {
         let factors = arrow::compute::kernels::numeric::div(&arguments[1], &arguments[2])?;
@@ -93,7 +96,7 @@ pub const SCALE_INTERVAL: Kernel = Kernel {
 
 /// A fraction of a month spills into days, and a fraction of a day into the time.
 fn scale(interval: IntervalMonthDayNano, factor: f64) -> Result<IntervalMonthDayNano, ArrowError> {
-    // A third of three days is one day, and not a hair less.
+    // Rounding error must not make a third of three days slightly less than one day.
     let snapped = |value: f64| if (value - value.round()).abs() < 1e-9 { value.round() } else { value };
     let months = snapped(f64::from(interval.months) * factor);
     let days = snapped(f64::from(interval.days) * factor + months.fract() * DAYS_A_MONTH as f64);

@@ -8,11 +8,12 @@ use arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::exec_err;
 use datafusion::error::Result;
 
-use super::{Kernel, Run};
+use super::kernel::{Kernel, Nulls, Run};
 
 /// `(list, descending)` gives the commonest value. Of several, it gives the first in that order.
 pub const MODE: Kernel = Kernel {
     name: "__mode",
+    nulls: Nulls::FromAnyValue,
     returns: item_type,
     run: Run::OnArrays(|arguments| {
         choose(arguments, |_, values, order| {
@@ -25,6 +26,7 @@ pub const MODE: Kernel = Kernel {
 /// `(list, descending, fraction)` gives the first value that has that fraction of the values at or before it.
 pub const QUANTILE: Kernel = Kernel {
     name: "__quantile",
+    nulls: Nulls::FromAnyValue,
     returns: item_type,
     run: Run::OnArrays(|arguments| {
         let fractions = arguments[2].as_primitive::<Float64Type>();
@@ -38,6 +40,7 @@ pub const QUANTILE: Kernel = Kernel {
 /// `(list of doubles, descending, fraction)` gives the point at that fraction of the way from the first to the last.
 pub const INTERPOLATE: Kernel = Kernel {
     name: "__interpolate",
+    nulls: Nulls::FromAnyValue,
     returns: |_| DataType::Float64,
     run: Run::OnArrays(|arguments| {
         let rows = arguments[0]

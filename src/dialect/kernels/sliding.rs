@@ -14,7 +14,7 @@ use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature};
 use datafusion::physical_expr::PhysicalExpr;
 
-/// Their results do not depend on the order of rows, and their states can be read more than once.
+/// The aggregates that can slide: their results ignore the order of rows, and their states can be read more than once.
 const AGGREGATES: [&str; 11] =
     ["sum", "avg", "var", "var_pop", "stddev", "stddev_pop", "corr", "covar_samp", "covar_pop", "bool_and", "bool_or"];
 
@@ -22,7 +22,7 @@ pub fn all() -> impl Iterator<Item = Arc<AggregateUDF>> {
     all_default_aggregate_functions().into_iter().filter_map(|aggregate| sliding(&aggregate))
 }
 
-/// `None` for an aggregate that is left as it is.
+/// Gives the sliding form of an aggregate, or `None` if it has none.
 pub fn sliding(aggregate: &Arc<AggregateUDF>) -> Option<Arc<AggregateUDF>> {
     let name = AGGREGATES.contains(&aggregate.name()).then(|| format!("__sliding_{}", aggregate.name()))?;
     Some(Arc::new(Sliding { name, aggregate: Arc::clone(aggregate) }.into()))

@@ -9,11 +9,12 @@ use chrono::format::{Item, ParseResult, Parsed, StrftimeItems, parse};
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
 
-use super::{Kernel, Run, constant_text, shaped_like};
+use super::kernel::{Kernel, Nulls, Run, constant_text, shaped_like};
 
 /// `(text, pattern)`. A time with an offset is given in UTC.
 pub const STRPTIME: Kernel = Kernel {
     name: "__strptime",
+    nulls: Nulls::FromArguments,
     returns: |_| DataType::Timestamp(TimeUnit::Microsecond, None),
     run: Run::OnValues(|arguments| {
         let pattern = constant_text(&arguments[1], "the pattern of strptime")?;

@@ -9,11 +9,12 @@ use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
 use regex::Regex;
 
-use super::{Kernel, Run, constant_text, shaped_like};
+use super::kernel::{Kernel, Nulls, Run, constant_text, shaped_like};
 
 /// `(pattern, escape)` gives the same `LIKE` pattern with a backslash as its escape, which is all that Arrow knows.
 pub const LIKE_PATTERN: Kernel = Kernel {
     name: "__like_pattern",
+    nulls: Nulls::FromArguments,
     returns: |_| DataType::Utf8,
     run: Run::OnArrays(|arguments| {
         translate(arguments, |characters| {
@@ -28,10 +29,12 @@ pub const LIKE_PATTERN: Kernel = Kernel {
 /// `(pattern, escape)` gives the regular expression that a `SIMILAR TO` pattern stands for.
 pub const SIMILAR_PATTERN: Kernel = Kernel {
     name: "__similar_pattern",
+    nulls: Nulls::FromArguments,
     returns: |_| DataType::Utf8,
     run: Run::OnArrays(|arguments| {
         translate(arguments, |characters| {
-            let (mut regex, mut in_brackets) = (String::new(), false);
+            let mut regex = String::new();
+            let mut in_brackets = false;
             for &(character, is_escaped) in characters {
                 match character {
                     _ if is_escaped => regex.extend(['\\', character]),
@@ -58,7 +61,8 @@ fn translate(arguments: &[ArrayRef], write: fn(&[(char, bool)]) -> String) -> Re
         if escape.chars().count() > 1 {
             return plan_err!("ESCAPE takes one character, not '{escape}'");
         }
-        let (mut rest, mut characters) = (pattern.chars(), Vec::new());
+        let mut rest = pattern.chars();
+        let mut characters = Vec::new();
         while let Some(character) = rest.next() {
             characters.push(match escape.starts_with(character).then(|| rest.next()) {
                 Some(Some(escaped)) => (escaped, true),
@@ -74,6 +78,7 @@ fn translate(arguments: &[ArrayRef], write: fn(&[(char, bool)]) -> String) -> Re
 /// `(text, pattern, group)` gives what the group matched, or else empty text.
 pub const REGEXP_EXTRACT: Kernel = Kernel {
     name: "__regexp_extract",
+    nulls: Nulls::FromAnyValue,
     returns: |_| DataType::Utf8,
     run: Run::OnValues(|arguments| {
         let regex = Regex::new(constant_text(&arguments[1], "the pattern of regexp_extract")?)
@@ -81,7 +86,8 @@ pub const REGEXP_EXTRACT: Kernel = Kernel {
         let columns = ColumnarValue::values_to_arrays(&[arguments[0].clone(), arguments[2].clone()])?;
         let texts = arrow::compute::cast(&columns[0], &DataType::Utf8View)?;
         let matches = texts.as_string_view().iter().zip(columns[1].as_primitive::<Int64Type>()).map(|(text, group)| {
-            let (captures, group) = (regex.captures(text?), usize::try_from(group?).ok()?);
+            let captures = regex.captures(text?);
+            let group = usize::try_from(group?).ok()?;
             Some(captures.and_then(|captures| captures.get(group)).map_or("", |found| found.as_str()))
         });
         shaped_like(arguments, Arc::new(matches.collect::<StringArray>()))

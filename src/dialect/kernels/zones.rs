@@ -14,7 +14,7 @@ use datafusion::logical_expr::ColumnarValue;
 
 use super::calendar::civil;
 use super::intervals::MICROSECONDS_A_DAY;
-use super::{Kernel, Run, constant_text, shaped_like};
+use super::kernel::{Kernel, Nulls, Run, constant_text, shaped_like};
 
 /// The last year of the tables of zones.
 const LAST_YEAR: i32 = 2099;
@@ -22,6 +22,7 @@ const LAST_YEAR: i32 = 2099;
 /// `(instant, zone)` gives the time on the zone's clocks. The instant is in microseconds.
 pub const LOCAL_TIME: Kernel = Kernel {
     name: "__local_time",
+    nulls: Nulls::FromArguments,
     returns: |_| DataType::Timestamp(TimeUnit::Microsecond, None),
     run: Run::OnValues(|arguments| shifted(arguments, None, |zone, instant| Ok(instant + offset(zone, instant)?))),
 };
@@ -30,6 +31,7 @@ pub const LOCAL_TIME: Kernel = Kernel {
 /// is read as if they had not.
 pub const INSTANT: Kernel = Kernel {
     name: "__instant",
+    nulls: Nulls::FromArguments,
     returns: |_| DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
     run: Run::OnValues(|arguments| {
         shifted(arguments, Some("UTC"), |zone, local| {
@@ -56,7 +58,7 @@ fn shifted(
     shaped_like(arguments, Arc::new(times.with_timezone_opt(label)))
 }
 
-/// In microseconds. Past the tables, it is that of the last year in them with the same calendar.
+/// A zone's offset in microseconds. After [`LAST_YEAR`], it is that of the latest year with the same calendar.
 fn offset(zone: &Tz, instant: i64) -> Result<i64, ArrowError> {
     let moment = civil(instant)?;
     let mut twins = (LAST_YEAR - 50..=LAST_YEAR).rev().filter_map(|year| moment.with_year(year));

@@ -20,7 +20,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// It must run just before the rule that places sorts.
+/// This rule must run just before the one that places sorts.
 #[derive(Debug)]
 pub struct HideConstants;
 
@@ -36,8 +36,8 @@ impl PhysicalOptimizerRule for HideConstants {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         let hidden = plan.transform_up(|node| {
             let mut gets_nulls = inputs_that_get_nulls(&node).into_iter();
-            node.map_children(|own| {
-                if gets_nulls.next() == Some(true) { hide(own, config) } else { Ok(Transformed::no(own)) }
+            node.map_children(|input| {
+                if gets_nulls.next() == Some(true) { hide(input, config) } else { Ok(Transformed::no(input)) }
             })
         });
         hidden.data()
@@ -45,31 +45,33 @@ impl PhysicalOptimizerRule for HideConstants {
 }
 
 fn inputs_that_get_nulls(plan: &Plan) -> [bool; 2] {
-    let join = (plan.downcast_ref::<HashJoinExec>().map(|own| *own.join_type()))
-        .or(plan.downcast_ref::<NestedLoopJoinExec>().map(|own| *own.join_type()))
-        .or(plan.downcast_ref::<SortMergeJoinExec>().map(|own| own.join_type()));
+    let join = (plan.downcast_ref::<HashJoinExec>().map(|join| *join.join_type()))
+        .or(plan.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type()))
+        .or(plan.downcast_ref::<SortMergeJoinExec>().map(|join| join.join_type()));
     match join {
         Some(JoinType::Left) => [false, true],
         Some(JoinType::Right) => [true, false],
         Some(JoinType::Full) => [true, true],
-        _ => [plan.downcast_ref::<AggregateExec>().is_some_and(|own| !own.group_expr().is_single()), false],
+        _ => [plan.downcast_ref::<AggregateExec>().is_some_and(|aggregate| !aggregate.group_expr().is_single()), false],
     }
 }
 
 fn hide(plan: Plan, config: &ConfigOptions) -> Result<Transformed<Plan>> {
-    let (schema, constants) = (plan.schema(), plan.properties().eq_properties.constants());
-    let hidden: Vec<_> = constants.iter().flat_map(|own| collect_columns(&own.expr)).map(|own| own.index()).collect();
+    let schema = plan.schema();
+    let constants = plan.properties().eq_properties.constants();
+    let hidden: Vec<_> =
+        constants.iter().flat_map(|constant| collect_columns(&constant.expr)).map(|column| column.index()).collect();
     if hidden.is_empty() {
         return Ok(Transformed::no(plan));
     }
     let draw = ScalarFunctionExpr::try_new(random(), Vec::new(), &schema, Arc::new(config.clone()))?;
     let always = binary(Arc::new(draw), Operator::Lt, lit(2.0), &schema)?;
-    let columns = schema.fields().iter().enumerate().map(|(at, field)| {
-        let own: Arc<dyn PhysicalExpr> = Arc::new(Column::new(field.name(), at));
-        let copy = if hidden.contains(&at) {
-            case(None, vec![(Arc::clone(&always), Arc::clone(&own))], Some(own))?
+    let columns = schema.fields().iter().enumerate().map(|(position, field)| {
+        let column: Arc<dyn PhysicalExpr> = Arc::new(Column::new(field.name(), position));
+        let copy = if hidden.contains(&position) {
+            case(None, vec![(Arc::clone(&always), Arc::clone(&column))], Some(column))?
         } else {
-            own
+            column
         };
         Ok((copy, field.name().clone()))
     });

@@ -12,7 +12,7 @@ pub struct IndexTheList;
 impl ExprPlanner for IndexTheList {
     fn plan_field_access(&self, access: RawFieldAccessExpr, _: &DFSchema) -> Result<PlannerResult<RawFieldAccessExpr>> {
         Ok(match (&access.expr, &access.field_access) {
-            (Expr::AggregateFunction(own), GetFieldAccess::ListIndex { key }) if own.params.distinct => {
+            (Expr::AggregateFunction(call), GetFieldAccess::ListIndex { key }) if call.params.distinct => {
                 PlannerResult::Planned(array_element(access.expr, (**key).clone()))
             }
             _ => PlannerResult::Original(access),

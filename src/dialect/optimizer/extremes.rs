@@ -8,13 +8,13 @@ use crate::dialect::kernels::{FLOAT_RANK, RANKED_FLOAT};
 use crate::dialect::plans::{fresh_name, named_as, project};
 use crate::dialect::types::{Kind, Typed};
 
-/// Takes those extremes of integers that have the floats' order.
+/// Rewrites the `min` and `max` of floats as those of integers that sort in the same order.
 pub fn of_ranks(mut aggregate: Aggregate) -> Result<LogicalPlan> {
     let names = aggregate.schema.columns();
     let mut results: Vec<_> = names.iter().cloned().map(Expr::Column).collect();
     let first_call = names.len() - aggregate.aggr_expr.len();
     let mut is_changed = false;
-    for (at, named) in (first_call..).zip(&mut aggregate.aggr_expr) {
+    for (position, named) in (first_call..).zip(&mut aggregate.aggr_expr) {
         let Expr::AggregateFunction(mut call) = named.clone().unalias_nested().data else { continue };
         if aggregate.group_expr.is_empty() || !matches!(call.func.name(), "min" | "max") {
             continue;
@@ -24,8 +24,8 @@ pub fn of_ranks(mut aggregate: Aggregate) -> Result<LogicalPlan> {
             let name = fresh_name("__extreme");
             call.params.args[0] = FLOAT_RANK.call([value.to(&DataType::Float64).expr]);
             *named = Expr::AggregateFunction(call).alias(&name);
-            let float_type = aggregate.schema.field(at).data_type().clone();
-            results[at] = named_as(cast(RANKED_FLOAT.call([ident(name)]), float_type), &names[at]);
+            let float_type = aggregate.schema.field(position).data_type().clone();
+            results[position] = named_as(cast(RANKED_FLOAT.call([ident(name)]), float_type), &names[position]);
             is_changed = true;
         }
     }

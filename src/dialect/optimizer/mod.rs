@@ -6,6 +6,7 @@ mod constants;
 mod distinct_index;
 pub mod extremes;
 mod filters;
+mod guard;
 mod nan;
 mod offset;
 mod same_names;
@@ -16,25 +17,14 @@ mod unnest;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
-use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::optimizer::OptimizerConfig;
 
 use super::null_keys;
 pub use distinct_index::IndexTheList;
+use guard::{Guard, Guarded, GuardedPhysical, PhysicalRule, Rule};
 pub use unnest::{Keyless, hide_keys};
-
-type Rule = Arc<dyn OptimizerRule + Send + Sync>;
-type PhysicalPlan = Arc<dyn ExecutionPlan>;
-type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
-
-/// Decides whether and how one of DataFusion's rules is applied to a plan.
-type Guard = fn(&Rule, LogicalPlan, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
-
-type PhysicalGuard = fn(&PhysicalRule, PhysicalPlan, &ConfigOptions) -> Result<PhysicalPlan>;
 
 pub fn logical_rules(rules: &[Rule]) -> Vec<Rule> {
     let guarded = |rule: &Rule| {
@@ -71,44 +61,4 @@ fn only_plain_keys(rule: &Rule, plan: LogicalPlan, config: &dyn OptimizerConfig)
         LogicalPlan::Join(join) => LogicalPlan::Join(null_keys::unmarked(join)),
         other => other,
     }))
-}
-
-#[derive(Debug)]
-struct Guarded {
-    rule: Rule,
-    guard: Guard,
-}
-
-impl OptimizerRule for Guarded {
-    fn name(&self) -> &str {
-        self.rule.name()
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.rule.apply_order()
-    }
-
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        (self.guard)(&self.rule, plan, config)
-    }
-}
-
-#[derive(Debug)]
-struct GuardedPhysical {
-    rule: PhysicalRule,
-    guard: PhysicalGuard,
-}
-
-impl PhysicalOptimizerRule for GuardedPhysical {
-    fn name(&self) -> &str {
-        self.rule.name()
-    }
-
-    fn schema_check(&self) -> bool {
-        self.rule.schema_check()
-    }
-
-    fn optimize(&self, plan: PhysicalPlan, config: &ConfigOptions) -> Result<PhysicalPlan> {
-        (self.guard)(&self.rule, plan, config)
-    }
 }

@@ -27,19 +27,20 @@ impl PhysicalOptimizerRule for ReadFloats {
     }
 
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        let is_misleading =
-            |file: &PartitionedFile| file.statistics.iter().flat_map(|own| &own.column_statistics).any(seems_constant);
+        let is_misleading = |file: &PartitionedFile| {
+            file.statistics.iter().flat_map(|statistics| &statistics.column_statistics).any(seems_constant)
+        };
         plan.transform_up(|node| {
             let scan = node
                 .downcast_ref::<DataSourceExec>()
-                .and_then(|own| own.data_source().downcast_ref::<FileScanConfig>());
-            let Some(scan) = scan.filter(|own| own.file_groups.iter().flat_map(FileGroup::iter).any(is_misleading))
+                .and_then(|exec| exec.data_source().downcast_ref::<FileScanConfig>());
+            let Some(scan) = scan.filter(|scan| scan.file_groups.iter().flat_map(FileGroup::iter).any(is_misleading))
             else {
                 return Ok(Transformed::no(node));
             };
             let mut scan = scan.clone();
             for group in &mut scan.file_groups {
-                *group = group.iter().cloned().map(doubting).collect();
+                *group = group.iter().cloned().map(without_false_constants).collect();
             }
             Ok(Transformed::yes(DataSourceExec::from_data_source(scan) as _))
         })
@@ -49,11 +50,11 @@ impl PhysicalOptimizerRule for ReadFloats {
 
 fn seems_constant(column: &ColumnStatistics) -> bool {
     column.min_value == column.max_value
-        && column.min_value.get_value().is_some_and(|own| own.data_type().is_floating())
+        && column.min_value.get_value().is_some_and(|least| least.data_type().is_floating())
 }
 
-fn doubting(mut file: PartitionedFile) -> PartitionedFile {
-    let columns = file.statistics.iter_mut().flat_map(|own| &mut Arc::make_mut(own).column_statistics);
-    columns.filter(|own| seems_constant(own)).for_each(|own| own.max_value = Precision::Absent);
+fn without_false_constants(mut file: PartitionedFile) -> PartitionedFile {
+    let columns = file.statistics.iter_mut().flat_map(|statistics| &mut Arc::make_mut(statistics).column_statistics);
+    columns.filter(|column| seems_constant(column)).for_each(|column| column.max_value = Precision::Absent);
     file
 }

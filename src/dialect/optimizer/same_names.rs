@@ -9,7 +9,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_plan::joins::HashJoinExec;
 
-use super::{PhysicalPlan, PhysicalRule};
+use super::guard::{PhysicalPlan, PhysicalRule};
 
 /// Applies the rule to the largest parts of the plan in which a name means one column. Scans still get their filters.
 #[recursive::recursive]

@@ -5,7 +5,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::OptimizerConfig;
 
-use super::Rule;
+use super::guard::Rule;
 use crate::dialect::plans::is_volatile;
 
 pub fn unless_random(rule: &Rule, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {

@@ -6,7 +6,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_plan::aggregates::AggregateExec;
 
-use super::{PhysicalPlan, PhysicalRule};
+use super::guard::{PhysicalPlan, PhysicalRule};
 
 pub fn unless_filtered(rule: &PhysicalRule, plan: PhysicalPlan, config: &ConfigOptions) -> Result<PhysicalPlan> {
     let has_filter = |aggregate: &AggregateExec| aggregate.filter_expr().iter().any(Option::is_some);

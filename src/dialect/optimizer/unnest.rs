@@ -26,7 +26,7 @@ pub fn hide_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(hidden?.data)
 }
 
-/// Its input, with no keys. It is removed before physical planning.
+/// A node that passes on its input's rows but hides their primary keys. It is removed before physical planning.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Keyless {
     input: LogicalPlan,
@@ -34,7 +34,7 @@ pub struct Keyless {
 }
 
 impl Keyless {
-    /// The input of `node` if it is one of these, and otherwise `node`.
+    /// Gives the input of `node` if it is a [`Keyless`], and otherwise `node` itself.
     pub fn removed(node: LogicalPlan) -> LogicalPlan {
         match &node {
             LogicalPlan::Extension(extension) if let Some(keyless) = extension.node.as_any().downcast_ref::<Self>() => {

@@ -17,7 +17,6 @@ use datafusion::logical_expr::{
     Operator, Window, WindowFrame, binary_expr, cast, ident, lit, try_cast,
 };
 
-use super::outer::or_of_no_rows;
 use crate::dialect::optimizer::Keyless;
 use crate::dialect::order::{Unsorted, unsorted};
 use crate::dialect::plans::{
@@ -38,7 +37,8 @@ pub struct Domain {
 /// A plan with its own columns and the keys, which are in the order of [`Domain::columns`].
 type Keyed = (LogicalPlan, Vec<Expr>);
 
-/// The conditions under which two lists of keys are of one outer row. An outer value can be null.
+/// The conditions under which two lists of keys belong to one outer row. A null matches a null, since outer values can
+/// be null.
 pub fn same(left: impl IntoIterator<Item = Expr>, right: Vec<Expr>) -> Vec<Expr> {
     left.into_iter().zip(right).map(|(left, right)| binary_expr(left, Operator::IsNotDistinctFrom, right)).collect()
 }
@@ -80,7 +80,7 @@ impl Domain {
             LogicalPlan::Projection(select) => {
                 project(input, [self.renamed(&select.expr, &outputs, &keys)?, keys.clone()].concat())?
             }
-            // An order matters only to a limit, which finds it.
+            // An order matters only to a limit, and the limit's rewrite looks for the sort itself.
             LogicalPlan::Sort(_) | LogicalPlan::Repartition(_) => input,
             LogicalPlan::Window(window) => {
                 let mut calls =
@@ -133,11 +133,13 @@ impl Domain {
             return Ok(None);
         }
         let mut conditions = split_conjunction(&condition.predicate);
-        let (mut values, mut keys) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut keys = Vec::new();
         for column in &self.columns {
             let outer_type = self.outer_rows.schema().field_from_column(column)?.data_type();
-            let equated = conditions.iter().enumerate().find_map(|(at, test)| Some((at, equal_value(test, column)?)));
-            let Some((at, value)) = equated else { return Ok(None) };
+            let equated =
+                conditions.iter().enumerate().find_map(|(position, test)| Some((position, equal_value(test, column)?)));
+            let Some((position, value)) = equated else { return Ok(None) };
             let inner_type = value.get_type(condition.input.schema())?;
             let value = match (Kind::of(outer_type), Kind::of(&inner_type)) {
                 _ if inner_type == *outer_type => value.clone(),
@@ -146,7 +148,7 @@ impl Domain {
                 }
                 _ => return Ok(None),
             };
-            conditions.remove(at);
+            conditions.remove(position);
             let name = fresh_name("__outer");
             values.push(value.alias(&name));
             keys.push(ident(name));
@@ -161,7 +163,8 @@ impl Domain {
         use JoinType::*;
         let keys_equal = both.on.iter().map(|(left, right)| left.clone().eq(right.clone()));
         let conditions: Vec<_> = keys_equal.chain(both.filter.clone()).collect();
-        let (left_is_used, right_is_used) = (self.is_used_by(&both.left), self.is_used_by(&both.right));
+        let left_is_used = self.is_used_by(&both.left);
+        let right_is_used = self.is_used_by(&both.right);
         // A side whose rows are kept with no match needs the keys, and so does one that uses them.
         let (in_left, in_right) = match both.join_type {
             Inner => (left_is_used || !right_is_used, right_is_used),
@@ -210,7 +213,7 @@ impl Domain {
             .window_frame(WindowFrame::new(Some(true)))
             .build()?;
         let numbered = LogicalPlan::Window(Window::try_new(vec![number.alias(&name)], Arc::new(input))?);
-        // A null limit or offset is none.
+        // A null limit or offset is the same as none.
         let count = |given: &Option<Box<Expr>>, default: i64| {
             let given = given.as_deref().cloned().unwrap_or(lit(ScalarValue::Null));
             coalesce(vec![cast(given, DataType::Int64), lit(default)])
@@ -232,7 +235,7 @@ impl Domain {
         self.with_keys(all, results.collect(), keys)
     }
 
-    /// The domain itself.
+    /// Plans the domain itself: the distinct outer values.
     fn values(&self) -> Result<Keyed> {
         self.is_read.set(true);
         let values = self.columns.iter().cloned().map(Expr::Column).collect();
@@ -255,7 +258,7 @@ impl Domain {
     fn bound(&self, expr: &Expr, keys: &[Expr]) -> Result<Expr> {
         replace(expr.clone(), |part| {
             let Expr::OuterReferenceColumn(_, outer) = part else { return Ok(None) };
-            Ok(self.columns.iter().position(|column| column == outer).map(|at| keys[at].clone()))
+            Ok(self.columns.iter().position(|column| column == outer).map(|position| keys[position].clone()))
         })
     }
 
@@ -279,4 +282,11 @@ fn equal_value<'a>(test: &'a Expr, outer: &Column) -> Option<&'a Expr> {
 
 fn refuse<T>(what: &str) -> Result<T> {
     plan_err!("{what} cannot use a column of an outer query; compute it for all rows in a CTE, and join to that")
+}
+
+/// An outer row with no match gets null from the join, but a count of no rows is 0.
+pub fn or_of_no_rows(total: Expr, call: &Expr, groups: &LogicalPlan) -> Result<Expr> {
+    let Expr::AggregateFunction(call) = call.clone().unalias_nested().data else { return Ok(total) };
+    let of_no_rows = call.func.default_value(&total.get_type(groups.schema())?)?;
+    Ok(if of_no_rows.is_null() { total } else { coalesce(vec![total, lit(of_no_rows)]) })
 }

@@ -5,21 +5,19 @@ use std::sync::Arc;
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
-use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::functions_aggregate::expr_fn::{count, first_value, max};
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit};
 
-use super::domain::{Domain, same};
-use super::needs_join;
+use super::domain::{Domain, or_of_no_rows, same};
 use crate::dialect::kernels::REQUIRE;
-use crate::dialect::plans::{columns, extend, fresh_name, has_column, is_one_blank_row, join, replace};
-use crate::dialect::references::{free_columns, from_outside};
+use crate::dialect::plans::{columns, contains, extend, fresh_name, has_column, is_one_blank_row, join, replace};
+use crate::dialect::references::{free_columns, from_outside, subquery_of};
 use crate::dialect::types::Kind;
 
 pub struct Outer {
-    /// With the columns that have been joined so far.
+    /// The outer rows, with the results of the subqueries that have been joined so far.
     pub rows: LogicalPlan,
-    /// Before any was.
+    /// The outer rows before anything was joined to them.
     base: LogicalPlan,
     pub is_read_twice: bool,
 }
@@ -45,7 +43,7 @@ impl Outer {
         rewritten.data()
     }
 
-    /// A column that holds `value`.
+    /// Adds `value` to the rows as a column, unless it is one already, and refers to that column.
     pub fn column_of(&mut self, value: Expr) -> Result<Expr> {
         if matches!(value, Expr::Column(_) | Expr::Literal(..)) {
             return Ok(value);
@@ -79,7 +77,7 @@ impl Outer {
                 Ok(part
                     .try_as_col()
                     .and_then(|column| aggregate.schema.maybe_index_of_column(column))
-                    .map(|at| totals[at].clone()))
+                    .map(|position| totals[position].clone()))
             })?;
             return from_outside(value, self.rows.schema());
         }
@@ -135,9 +133,10 @@ impl Outer {
     }
 }
 
-/// An outer row with no match gets null from the join, but a count of no rows is 0.
-pub fn or_of_no_rows(total: Expr, call: &Expr, groups: &LogicalPlan) -> Result<Expr> {
-    let Expr::AggregateFunction(call) = call.clone().unalias_nested().data else { return Ok(total) };
-    let of_no_rows = call.func.default_value(&total.get_type(groups.schema())?)?;
-    Ok(if of_no_rows.is_null() { total } else { coalesce(vec![total, lit(of_no_rows)]) })
+/// Whether `expr` has a subquery that cannot be left to DataFusion.
+pub fn needs_join(expr: &Expr) -> bool {
+    contains(expr, |part| match part {
+        Expr::ScalarSubquery(query) => !free_columns(&query.subquery).is_empty(),
+        _ => subquery_of(part).is_some(),
+    })
 }

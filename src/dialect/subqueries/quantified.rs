@@ -8,23 +8,23 @@ use datafusion::logical_expr::utils::{conjunction, disjunction};
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator, binary_expr, lit, when};
 
 use super::outer::Outer;
-use super::repeatable;
+use super::repeatable::repeatable;
 use crate::dialect::plans::{columns, filter, fresh_name, project};
 use crate::dialect::references::{from_inside, from_outside};
 use crate::dialect::types::{Typed, comparable};
 
 /// `values op ANY (query)`, or its negation. `x > ALL (…)` is `NOT x <= ANY (…)`.
 pub struct Any {
-    /// Several for a row, as the query would write them.
+    /// The left side, in the form that the subquery would refer to it. A row has several values.
     values: Vec<Expr>,
     op: Operator,
-    /// With a column for each value, of a type that it compares with.
+    /// The subquery, which has a column for each value, of a type that compares with it.
     query: LogicalPlan,
     pub is_negated: bool,
 }
 
 impl Any {
-    /// The rows of the query that make it true.
+    /// The rows of the subquery for which the comparison is true.
     pub fn matches(&self) -> Result<LogicalPlan> {
         filter(self.query.clone(), [self.comparison()])
     }
@@ -56,7 +56,7 @@ impl Any {
 }
 
 impl Outer {
-    /// `None` if `test` is of another kind.
+    /// Reads an `IN`, `ANY` or `ALL` with a subquery. Gives `None` for any other expression.
     pub fn quantified(&mut self, test: &Expr) -> Result<Option<Any>> {
         let (left, op, query, is_negated) = match test {
             Expr::InSubquery(test) => (&test.expr, Operator::Eq, &test.subquery, test.negated),
@@ -72,7 +72,8 @@ impl Outer {
             Expr::ScalarFunction(row) if query.schema().fields().len() > 1 => row.args,
             single => vec![single],
         };
-        let (mut values, mut results) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut results = Vec::new();
         for (value, column) in given.into_iter().zip(columns(&query)) {
             let pair = vec![Typed::new(value, self.rows.schema())?, Typed::new(column, query.schema())?];
             let mut pair = comparable(pair, self.rows.schema())?;
@@ -120,7 +121,8 @@ impl Outer {
     fn summary(&mut self, test: &Any, aggregates: Vec<Expr>) -> Result<(Expr, Vec<Expr>)> {
         let counts = vec![count(lit(1i64)), count(columns(&test.query).remove(0))];
         let mut totals = self.totals(&test.query, [counts, aggregates].concat())?;
-        let (rows, known) = (totals.remove(0), totals.remove(0));
+        let rows = totals.remove(0);
+        let known = totals.remove(0);
         let value = from_outside(test.values[0].clone(), self.rows.schema())?;
         Ok((known.lt(rows.clone()).or(value.is_null().and(rows.gt(lit(0i64)))), totals))
     }

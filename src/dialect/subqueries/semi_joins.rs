@@ -93,7 +93,7 @@ impl Outer {
                 Ok(part
                     .try_as_col()
                     .and_then(|column| input.schema().maybe_index_of_column(column))
-                    .map(|at| lifted.results[at].clone()))
+                    .map(|position| lifted.results[position].clone()))
             })
         };
         match query {

@@ -71,7 +71,8 @@ pub fn quotient(dividend: Typed, divisor: Typed) -> Expr {
 
 fn on_times(left: Typed, op: Operator, right: Typed, schema: &DFSchema) -> Result<Expr> {
     use {Kind::*, Operator::*};
-    let (first, second) = (left.kind(), right.kind());
+    let first = left.kind();
+    let second = right.kind();
     let as_types = |left: Typed, first: &DataType, right: Typed, second: &DataType| {
         Ok(binary_expr(left.to(first).expr, op, right.to(second).expr))
     };

@@ -8,8 +8,8 @@ use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Case, Expr, Operator, cast, lit, when};
 
 use super::kind::{Kind, decimal_type, digits, in_microseconds, plain};
+use super::unify::{compare, unified};
 use super::value::Typed;
-use super::{compare, unified};
 use crate::dialect::kernels::{AS_DOUBLE, INTERVAL, INTERVAL_SECONDS, TRUNCATE, null_of};
 
 pub fn settle(call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {

@@ -44,12 +44,12 @@ impl Kind {
         matches!(self, Self::Integer | Self::Decimal | Self::Float)
     }
 
-    /// A point on the calendar.
+    /// Whether this is a date or a timestamp.
     pub fn is_moment(self) -> bool {
         matches!(self, Self::Date | Self::Timestamp)
     }
 
-    /// A length of time.
+    /// Whether this is an interval or a duration.
     pub fn is_span(self) -> bool {
         matches!(self, Self::Interval | Self::Duration)
     }

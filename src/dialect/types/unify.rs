@@ -3,14 +3,14 @@
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{DFSchema, plan_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::binary::{comparison_coercion, type_union_coercion};
+use datafusion::logical_expr::{Expr, Operator, binary_expr};
 
 use super::kind::{Kind, decimal_type, digits, in_microseconds, plain};
 use super::value::{Typed, decimal_constant};
 use crate::dialect::kernels::{INTERVAL, LENGTH};
 
-/// For the sides of a comparison. Where DataFusion's own choice of type is right, it is left to make it.
+/// Converts the sides of a comparison to one type. Where DataFusion would choose the right type, that is left to it.
 pub fn comparable(values: Vec<Typed>, schema: &DFSchema) -> Result<Vec<Expr>> {
     Ok(match special_type(&values, schema)? {
         Some(common) if Kind::of(&common) == Kind::Interval => {
@@ -23,7 +23,7 @@ pub fn comparable(values: Vec<Typed>, schema: &DFSchema) -> Result<Vec<Expr>> {
     })
 }
 
-/// For the results of a `CASE`, the branches of a `UNION` and the like, which all get one type.
+/// Converts values that must share one type, such as the results of a `CASE` or the branches of a `UNION`.
 pub fn unified(values: Vec<Typed>, schema: &DFSchema) -> Result<Vec<Expr>> {
     let common = common_type(&values, schema)?;
     Ok(converted(values, &common, schema))
@@ -48,7 +48,7 @@ fn converted(values: Vec<Typed>, common: &DataType, schema: &DFSchema) -> Vec<Ex
     values.into_iter().map(convert).collect()
 }
 
-/// The common type, where DataFusion would choose a wrong one or none.
+/// Gives the common type of `values` in the cases where DataFusion would choose a wrong one or none.
 fn special_type(values: &[Typed], schema: &DFSchema) -> Result<Option<DataType>> {
     let (texts, others): (Vec<_>, Vec<_>) =
         values.iter().filter(|value| value.kind() != Kind::Null).partition(|value| value.kind() == Kind::Text);
@@ -82,7 +82,8 @@ fn mismatch<T>(first: Kind, second: Kind) -> Result<T> {
     plan_err!("{first} and {second} cannot be compared or share a column; {advice}")
 }
 
-/// A column keeps its type if the constants fit it, so that Parquet's statistics still serve.
+/// Chooses a type for dates and times. A column keeps its type if the constants fit it, so Parquet's statistics still
+/// apply.
 fn moment_type(moments: &[&Typed], texts: &[&Typed]) -> DataType {
     let Some(timestamp) = moments.iter().filter(|moment| moment.kind() == Kind::Timestamp).min_by_key(|moment| {
         (matches!(plain(&moment.data_type), DataType::Timestamp(_, None)), moment.expr.as_literal().is_some())
@@ -123,4 +124,9 @@ fn number_type(numbers: &[&Typed], texts: &[&Typed], schema: &DFSchema) -> Optio
     // Sums and plain DECIMALs claim all 38 digits, and seldom use them.
     let narrowed = widest.and_then(|(whole_digits, scale)| decimal_type(whole_digits.min((38 - scale).max(19)), scale));
     narrowed.or(Some(DataType::Float64))
+}
+
+pub fn compare(left: Expr, op: Operator, right: Expr, schema: &DFSchema) -> Result<Expr> {
+    let mut sides = comparable(Typed::all([left, right], schema)?, schema)?;
+    Ok(binary_expr(sides.remove(0), op, sides.remove(0)))
 }

@@ -37,7 +37,7 @@ impl Typed {
         digits(&self.data_type).is_some_and(|(_, scale)| scale == 0)
     }
 
-    /// Text in quotes takes the type of whatever it meets.
+    /// Gives the text of a quoted constant. Such a constant takes the type of whatever it is combined with.
     pub fn quoted_text(&self) -> Option<&str> {
         self.expr.as_literal()?.try_as_str().flatten()
     }
@@ -49,7 +49,7 @@ impl Typed {
             || AS_DOUBLE.arguments_in(&self.expr).is_some()
     }
 
-    /// The same number as a decimal, unless it is a true float.
+    /// Gives the same number as a decimal. A value that really is a float has no such form.
     pub fn exact(&self, schema: &DFSchema) -> Option<Self> {
         match (&self.expr, AS_DOUBLE.arguments_in(&self.expr)) {
             (_, Some([decimal])) => Self::new(decimal.clone(), schema).ok(),
@@ -63,7 +63,7 @@ impl Typed {
         }
     }
 
-    /// A conversion that the user did not write.
+    /// Converts the value implicitly, as an operator does to its operands.
     pub fn to(self, target: &DataType) -> Self {
         let data_type = target.clone();
         if self.data_type == *target {
@@ -79,7 +79,7 @@ impl Typed {
         Self { expr, data_type }
     }
 
-    /// What a constant becomes, if the type can hold it.
+    /// Converts a constant to `target`, if that type can hold it.
     pub fn constant_as(&self, target: &DataType) -> Option<ScalarValue> {
         let value = match self.expr.as_literal()? {
             ScalarValue::Float64(Some(number)) if target.is_decimal() => number.to_string().into(),
@@ -115,7 +115,8 @@ impl Typed {
         plan_err!("cannot cast {} to {}; {advice}", self.kind(), Kind::of(target))
     }
 
-    /// What it sorts and groups by. Arrow would put 1 day after 48 hours.
+    /// The expression to sort and group by. For an interval it is the length, since Arrow would put 1 day after 48
+    /// hours.
     pub fn sort_key(self) -> Expr {
         if self.kind() == Kind::Interval { self.to(&LENGTH).expr } else { self.expr }
     }
