@@ -84,12 +84,14 @@ def time_shape(folder: Path, shape: tuple[int, int, int, str], interfaces: bool)
     times = []
     for output, call in CALLS:
         query = "SELECT * FROM " + call.format(k=k, patients=patients, support=0.02 if patients > 100 else 0.9)
-        own = [phenosql(folder, f"COPY ({query}) TO '{output or 'out'}.parquet'").seconds]
+        seconds = [phenosql(folder, f"COPY ({query}) TO '{output or 'out'}.parquet'").seconds]
         if interfaces:
             run = partial(subprocess.run, cwd=folder, check=True, stdout=subprocess.DEVNULL)
             printing = [str(RELEASE / "phenosql"), "--quiet", "--format", "csv", "-c", query]
-            own += [fastest(partial(run, each), 1)[0] for each in [printing, [str(RELEASE / "examples/timed"), query]]]
-        times.append(own)
+            seconds += [
+                fastest(partial(run, each), 1)[0] for each in [printing, [str(RELEASE / "examples/timed"), query]]
+            ]
+        times.append(seconds)
     return times
 
 
@@ -99,7 +101,7 @@ def report(folder: Path, chosen: list[str], meds: Path | None) -> None:
         events = "SELECT patient_id, time, code FROM read_meds('{}')".format(str(meds).replace("'", "''"))
         shapes["MIMIC-IV demo"] = (100, 1500, 20, events)
     columns = [time_shape(folder, shape, name == "Base") for name, shape in shapes.items()]
-    names = [own for name in shapes for own in ([name, "printed", "Rust"] if name == "Base" else [name])]
+    names = [heading for name in shapes for heading in ([name, "printed", "Rust"] if name == "Base" else [name])]
     print(f"\n| Seconds | {' | '.join(names)} |\n|---|{'---|' * len(names)}")
     for at, (_, call) in enumerate(CALLS):
         name = call.removeprefix("(SELECT ").split("(")[0]

@@ -47,7 +47,9 @@ def effspm_patterns(sequences: list[list[int]], support: float) -> int:
 
 def spmf_patterns(jar: Path, sequences: list[list[int]], support: float, folder: Path) -> tuple[float, int]:
     """The seconds that SPMF's PrefixSpan reports, which leave out starting Java, and its patterns of several codes."""
-    lines = [" ".join(map(str, own)).replace("-", "-1 ").removeprefix("-1 ") + " -1 -2\n" for own in sequences]
+    lines = [
+        " ".join(map(str, sequence)).replace("-", "-1 ").removeprefix("-1 ") + " -1 -2\n" for sequence in sequences
+    ]
     (folder / "spmf.txt").write_text("".join(lines))
     command = ["java", "-jar", str(jar), "run", "PrefixSpan", "spmf.txt", "spmf.out", str(support)]
     printed = subprocess.check_output(command, cwd=folder, text=True)

@@ -60,8 +60,8 @@ def clusters(folder: Path) -> Iterator[Ratio]:
             sql = f"COPY (SELECT * FROM chrono_cluster('visits.parquet', 4, '{method}')) TO 'groups.parquet'"
             ours = phenosql(folder, sql, runs=3).seconds
             found = pl.read_parquet(folder / "groups.parquet").sort("patient_id")["cluster_id"].to_numpy() - 1
-            own, other = peers.accuracy(found, planted), peers.accuracy(groups, planted)
-            answers = require(own >= other - 0.001, f"accuracy {own:.4f} against {other:.4f}")
+            our_score, other = peers.accuracy(found, planted), peers.accuracy(groups, planted)
+            answers = require(our_score >= other - 0.001, f"accuracy {our_score:.4f} against {other:.4f}")
             yield Ratio(f"`chrono_cluster`, `'{method}'`", peer, ours, theirs, 3, answers)
 
 
@@ -111,8 +111,10 @@ def classifiers(folder: Path) -> Iterator[Ratio]:
         own_weights = np.zeros(workload.CODES)
         own_weights[[int(row["feature"][1:]) for row in ours.rows]] = [row["weight"] for row in ours.rows]
         theirs, weights = fastest(peer, runs)
-        own, other = (roc_auc_score(labels[100_000:], features[100_000:] @ each) for each in [own_weights, weights])
-        answers = require(abs(own - other) <= 0.002, f"AUC {own:.4f} against {other:.4f}")
+        our_score, other = (
+            roc_auc_score(labels[100_000:], features[100_000:] @ each) for each in [own_weights, weights]
+        )
+        answers = require(abs(our_score - other) <= 0.002, f"AUC {our_score:.4f} against {other:.4f}")
         work = f"`classifier_fit`, {loss}, {f'c = {c}' if c else 'c tuned'}"
         yield Ratio(work, name, ours.seconds, theirs, 2, answers)
 
@@ -168,7 +170,7 @@ def table_1(folder: Path) -> Iterator[Ratio]:
 
     ours, (theirs, aucs) = phenosql(folder, study("'counts', 'signature'"), runs=2), fastest(glued, 1)
     pairs = [(row["auc"], auc) for row, auc in zip(ours.rows, aucs, strict=True)]
-    answers = "AUC " + ", ".join(f"{own:.3f} against {other:.3f}" for own, other in pairs)
+    answers = "AUC " + ", ".join(f"{our_score:.3f} against {other:.3f}" for our_score, other in pairs)
     # Only the counts are one model on both sides: NMF's coefficients are not held to the simplex.
     require(pairs[0][0] >= pairs[0][1] - 0.02, answers)
     yield Ratio("Table 1: counts and signatures", "DuckDB and scikit-learn", ours.seconds, theirs, 10, answers)

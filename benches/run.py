@@ -17,11 +17,11 @@ import scale
 def print_ratios(comparisons: list[Callable[[Path], Iterator[ratios.Ratio]]], folder: Path) -> None:
     print("| Work | Peer | phenosql | Peer | Ratio | Target | Answers |\n|---|---|---|---|---|---|---|")
     for comparison in comparisons:
-        for own in comparison(folder):
-            ratio = own.theirs / own.ours
-            target = f"{own.target}×{'' if ratio >= own.target else ', **missed**'}" if own.target else ""
-            times = f"{own.ours:.2f} s | {own.theirs:.2f} s | {ratio:.1f}×"
-            print(f"| {own.work} | {own.peer} | {times} | {target} | {own.answers} |", flush=True)
+        for result in comparison(folder):
+            ratio = result.theirs / result.ours
+            target = f"{result.target}×{'' if ratio >= result.target else ', **missed**'}" if result.target else ""
+            times = f"{result.ours:.2f} s | {result.theirs:.2f} s | {ratio:.1f}×"
+            print(f"| {result.work} | {result.peer} | {times} | {target} | {result.answers} |", flush=True)
 
 
 def main() -> None:
@@ -37,7 +37,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         if chosen:
             each = [
-                partial(ratios.patterns, spmf=spmf) if own == "patterns" else getattr(ratios, own) for own in chosen
+                partial(ratios.patterns, spmf=spmf) if name == "patterns" else getattr(ratios, name) for name in chosen
             ]
             print_ratios(each, Path(name))
         if "scale" in options.only:

@@ -27,8 +27,8 @@ def write_events(path: Path, patients: int, codes: int = CODES) -> None:
     odds = 1.0 / np.arange(1, codes + 1) ** 1.3
     rank = rng.choice(codes, patient.size, p=odds / odds.sum())
     rankings = np.stack([rng.permutation(codes) for _ in range(GROUPS)])
-    own = rankings[rng.integers(0, GROUPS, patients)[patient], rank]
-    code = np.where(rng.random(patient.size) < 0.4, own, rank)
+    group_code = rankings[rng.integers(0, GROUPS, patients)[patient], rank]
+    code = np.where(rng.random(patient.size) < 0.4, group_code, rank)
 
     order = np.lexsort((day, patient))
     names = pa.array([f"C{number:04}" for number in range(codes)])

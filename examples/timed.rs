@@ -1,4 +1,4 @@
-//! Runs statements through the library, and drains their results. The benchmark times the Rust API with it.
+//! Runs statements through the library, and discards their results. The benchmark uses it to time the Rust API.
 
 use futures::TryStreamExt;
 

@@ -1,4 +1,4 @@
-//! The command line.
+//! The flags of the command line. The doc comments on [`CommandLine`] and its fields are the text of `--help`.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use clap::{Parser, Subcommand};
 use datafusion::prelude::SessionContext;
 
 use super::output::Format;
-use super::{Fault, Rewriter, Status};
+use crate::session::{Fault, Rewriter, Status};
 
 /// Temporal studies of health records in SQL.
 ///
@@ -19,16 +19,16 @@ use super::{Fault, Rewriter, Status};
     version,
     override_usage = "phenosql [OPTIONS]\n       phenosql -c <SQL> [OPTIONS]\n       phenosql run <FILE> [OPTIONS]"
 )]
-pub struct Options {
+pub struct CommandLine {
     /// Run these statements, separated by semicolons
     #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
     pub command: Option<String>,
 
     #[command(subcommand)]
-    pub job: Option<Job>,
+    pub action: Option<Action>,
 
     /// Give $NAME a value. It is a number or a boolean if it is spelled as one, and otherwise text
-    #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = variable)]
+    #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = parse_variable)]
     pub set: Vec<(String, String)>,
 
     /// How to print results
@@ -59,39 +59,41 @@ pub struct Options {
     #[arg(short, long, global = true)]
     pub quiet: bool,
 
+    // This is not a flag. `phenosql-cluster` sets it, to send each plan to the cluster.
     #[arg(skip)]
     pub rewriter: Option<Arc<Rewriter>>,
 }
 
 #[derive(Subcommand)]
-pub enum Job {
+pub enum Action {
     /// Run the statements of a file, stopping at the first that fails
     Run { file: PathBuf },
     /// Print the reference to all functions, as Markdown
     Reference,
 }
 
-impl Options {
+impl CommandLine {
     pub fn is_repl(&self) -> bool {
-        self.command.is_none() && self.job.is_none()
+        self.command.is_none() && self.action.is_none()
     }
 
+    /// Refuses a command line on which one output would overwrite the script or the other output.
     pub fn require_distinct_files(&self) -> Result<(), Fault> {
-        let script = if let Some(Job::Run { file }) = &self.job { Some(file) } else { None };
+        let script = if let Some(Action::Run { file }) = &self.action { Some(file) } else { None };
         let files = [script, self.record.as_ref(), self.report.as_ref()].into_iter().flatten();
         let files: Vec<_> =
-            files.filter_map(|own| own.canonicalize().or_else(|_| std::path::absolute(own)).ok()).collect();
-        match (1..files.len()).find(|&at| files[..at].contains(&files[at])) {
-            Some(at) => Err(Status::BadScript.because(format!(
+            files.filter_map(|file| file.canonicalize().or_else(|_| std::path::absolute(file)).ok()).collect();
+        match (1..files.len()).find(|&index| files[..index].contains(&files[index])) {
+            Some(repeated) => Err(Status::BadScript.because(format!(
                 "the script, --record and --report need a file each, but two are {}",
-                files[at].display()
+                files[repeated].display()
             ))),
             None => Ok(()),
         }
     }
 }
 
-fn variable(text: &str) -> Result<(String, String), String> {
+fn parse_variable(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
     if name.is_empty() || !name.chars().all(crate::session::variables::is_name_part) {
         return Err("a name has only letters, digits and underscores".into());
@@ -99,6 +101,7 @@ fn variable(text: &str) -> Result<(String, String), String> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
+/// Parses a size such as `500M` or `2GB` into bytes.
 pub fn size(text: &str) -> Result<usize, String> {
     let text = text.to_uppercase();
     SessionContext::parse_capacity_limit("--memory-limit", text.trim_end_matches('B'))

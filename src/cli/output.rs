@@ -1,11 +1,10 @@
-//! Prints a result.
+//! Prints a result to standard output as a table, CSV or JSON.
 
 use std::io::{self, IsTerminal, Write};
 use std::pin::pin;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
-use arrow::compute::concat_batches;
 use arrow::csv;
 use arrow::datatypes::SchemaRef;
 use arrow::json::writer::{JsonArray, WriterBuilder};
@@ -17,9 +16,9 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SendableRecordBatchStream;
 use futures::{Stream, TryStreamExt};
 
-use super::fitted::Ends;
-use super::terminal::{aside, harmless};
-use crate::report::Rows;
+use super::preview::Preview;
+use super::terminal::{escape_controls, suspend_progress};
+use crate::report::RowCollector;
 use crate::spreadsheet::{escaped, escaped_column, holds_text};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -33,75 +32,53 @@ pub enum Format {
 #[derive(Clone, Copy)]
 pub struct Style {
     pub format: Format,
-    /// With it, a table is cut to the terminal's width and to this many rows.
-    pub most_rows: Option<usize>,
+    /// If this is set, a table is cut to this many rows and to the terminal's width.
+    pub max_rows: Option<usize>,
 }
 
-/// Holds a result for a report, up to a size that would be no use in one.
-pub struct Keeper {
-    schema: SchemaRef,
-    batches: Vec<RecordBatch>,
-    count: usize,
-    cells: usize,
-}
-
-impl Keeper {
-    const MOST_CELLS: usize = 20_000_000;
-
-    pub fn new(schema: &SchemaRef) -> Self {
-        Self { schema: Arc::clone(schema), batches: Vec::new(), count: 0, cells: 0 }
-    }
-
-    pub fn push(&mut self, batch: &RecordBatch) {
-        (self.count, self.cells) = (self.count + batch.num_rows(), self.cells + batch.num_rows() * batch.num_columns());
-        self.batches.push(batch.clone());
-        if self.cells > Self::MOST_CELLS {
-            self.batches.truncate(1);
-        }
-    }
-
-    pub fn rows(&self) -> Result<Rows> {
-        let schema = self.batches.first().map_or(&self.schema, RecordBatch::schema_ref);
-        Ok(Rows { kept: concat_batches(schema, &self.batches)?, count: self.count })
-    }
-}
-
-/// Returns how many rows there were, unless the reader went away. That is no failure: the statements to come may still
-/// have files to write.
+/// Prints `batches`, and returns how many rows there were, or `None` if the pipe was closed. A closed pipe is not a
+/// failure, since later statements may still have files to write. A `collector` is given every row too.
 pub async fn print(
     batches: SendableRecordBatchStream,
     style: Style,
-    mut keeper: Option<&mut Keeper>,
+    mut collector: Option<&mut RowCollector>,
 ) -> Result<Option<usize>> {
-    let (schema, mut rows, keeps) = (batches.schema(), 0, keeper.is_some());
+    let schema = batches.schema();
+    let is_collected = collector.is_some();
+    let mut row_count = 0;
     let mut batches = batches.inspect_ok(|batch| {
-        rows += batch.num_rows();
-        keeper.iter_mut().for_each(|own| own.push(batch));
+        row_count += batch.num_rows();
+        if let Some(collector) = &mut collector {
+            collector.push(batch);
+        }
     });
     match write(&mut batches, schema, style).await {
         Err(DataFusionError::IoError(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
             // A report must not draw a part of a result as if it were the whole.
-            while keeps && batches.try_next().await?.is_some() {}
+            while is_collected && batches.try_next().await?.is_some() {}
             Ok(None)
         }
-        written => written.map(|()| Some(rows)),
+        written => written.map(|()| Some(row_count)),
     }
 }
 
-/// A line of our own words, which may quote the user's.
-pub fn say(text: &str) -> io::Result<()> {
-    put(format!("{}\n", harmless(text, &['\n'])).as_bytes())
+/// Prints a message to standard output. Control characters are escaped, since it may quote the user's data.
+pub fn print_line(text: &str) -> io::Result<()> {
+    write_stdout(format!("{}\n", escape_controls(text, &['\n'])).as_bytes())
         .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 
-fn put(bytes: &[u8]) -> io::Result<()> {
+fn write_stdout(bytes: &[u8]) -> io::Result<()> {
     match io::stdout().is_terminal() {
-        true => aside(|| io::stdout().write_all(harmless(&String::from_utf8_lossy(bytes), &['\n', '\t']).as_bytes())),
+        true => suspend_progress(|| {
+            io::stdout().write_all(escape_controls(&String::from_utf8_lossy(bytes), &['\n', '\t']).as_bytes())
+        }),
         false => io::stdout().write_all(bytes),
     }
 }
 
-/// CSV and JSON are written as they come. Nothing is written until the first rows are there.
+/// Writes nothing until the first batch has arrived, so that an early error leaves no output. CSV and JSON are then
+/// written batch by batch.
 async fn write(
     mut batches: impl Stream<Item = Result<RecordBatch>> + Unpin,
     schema: SchemaRef,
@@ -109,54 +86,57 @@ async fn write(
 ) -> Result<()> {
     let first = batches.try_next().await?.unwrap_or_else(|| RecordBatch::new_empty(schema));
     match style.format {
-        // A plan is one cell of many lines, and is no use cut.
-        Format::Table if let Some(most) = style.most_rows.filter(|_| first.column_by_name("plan_type").is_none()) => {
-            let mut ends = Ends::new(most);
-            ends.push(&first);
-            batches.map_ok(|batch| ends.push(&batch)).try_collect::<()>().await?;
+        // The plan that `EXPLAIN` returns is one cell of many lines, so it is never cut.
+        Format::Table
+            if let Some(max_rows) = style.max_rows.filter(|_| first.column_by_name("plan_type").is_none()) =>
+        {
+            let mut preview = Preview::new(max_rows);
+            preview.push(&first);
+            batches.map_ok(|batch| preview.push(&batch)).try_collect::<()>().await?;
             let width = console::Term::stdout().size_checked().map_or(120, |(_, columns)| columns.into());
-            put(format!("{}\n", ends.render(first.schema_ref(), width)?).as_bytes())?;
+            write_stdout(format!("{}\n", preview.render(first.schema_ref(), width)?).as_bytes())?;
         }
         Format::Table => {
-            let all = [vec![first], batches.try_collect().await?].concat();
-            let table = pretty_format_batches_with_options(&all, &FormatOptions::new().with_null("NULL"))?;
-            put(harmless(&format!("{table}\n"), &['\n', '\t']).as_bytes())?;
+            let batches = [vec![first], batches.try_collect().await?].concat();
+            let table = pretty_format_batches_with_options(&batches, &FormatOptions::new().with_null("NULL"))?;
+            write_stdout(escape_controls(&format!("{table}\n"), &['\n', '\t']).as_bytes())?;
         }
         Format::Csv => {
-            put(&as_csv(&first, true)?)?;
+            write_stdout(&to_csv(&first, true)?)?;
             let workers = tokio::runtime::Handle::current().metrics().num_workers();
             let format = |batch| async move {
-                let task = SpawnedTask::spawn(async move { as_csv(&batch, false) });
+                let task = SpawnedTask::spawn(async move { to_csv(&batch, false) });
                 task.join().await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
             };
             let mut texts = pin!(batches.map_ok(format).try_buffered(2 * workers));
             while let Some(text) = texts.try_next().await? {
-                put(&text)?;
+                write_stdout(&text)?;
             }
         }
         Format::Json => {
             let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(Vec::new());
             writer.write(&with_distinct_names(&first)?)?;
             while let Some(batch) = batches.try_next().await? {
-                put(&std::mem::take(writer.get_mut()))?;
+                write_stdout(&std::mem::take(writer.get_mut()))?;
                 writer.write(&with_distinct_names(&batch)?)?;
             }
             writer.finish()?;
-            put(&[writer.into_inner().as_slice(), b"\n"].concat())?;
+            write_stdout(&[writer.into_inner().as_slice(), b"\n"].concat())?;
         }
     }
     Ok(())
 }
 
-/// Through a buffer, since Arrow's writers hide the kind of an I/O error, and a closed pipe is no failure.
-fn as_csv(batch: &RecordBatch, header: bool) -> Result<Vec<u8>> {
+/// Formats into a buffer, because Arrow's writers hide the kind of an I/O error, and a closed pipe must be recognised.
+fn to_csv(batch: &RecordBatch, header: bool) -> Result<Vec<u8>> {
     let mut text = Vec::new();
-    csv::WriterBuilder::new().with_header(header).build(&mut text).write(&flattened(batch)?)?;
+    csv::WriterBuilder::new().with_header(header).build(&mut text).write(&prepare_for_csv(batch)?)?;
     Ok(text)
 }
 
-/// CSV has no lists or structs, so they are written as the table shows them. Formulas are escaped.
-fn flattened(batch: &RecordBatch) -> Result<RecordBatch> {
+/// CSV has no lists or structs, so they are written as the table shows them. Text that a spreadsheet would take for a
+/// formula is escaped.
+fn prepare_for_csv(batch: &RecordBatch) -> Result<RecordBatch> {
     let flatten = |column: &ArrayRef| -> Result<ArrayRef> {
         if holds_text(column.data_type()) {
             return Ok(escaped_column(column)?);
@@ -171,13 +151,12 @@ fn flattened(batch: &RecordBatch) -> Result<RecordBatch> {
     Ok(RecordBatch::try_from_iter(batch.schema_ref().fields().iter().map(|field| escaped(field.name())).zip(columns))?)
 }
 
-/// A JSON reader keeps one value for each key, and a join can give two columns one name.
+/// Numbers repeated column names, which a join can produce, since a JSON reader keeps only one value for each key.
 fn with_distinct_names(batch: &RecordBatch) -> Result<RecordBatch> {
     let names: Vec<_> = batch.schema_ref().fields().iter().map(|field| field.name()).collect();
-    let distinct =
-        names.iter().enumerate().map(|(at, &name)| match names[..at].iter().filter(|&&own| own == name).count() {
-            0 => name.clone(),
-            repeats => format!("{name}:{repeats}"),
-        });
+    let distinct = names.iter().enumerate().map(|(index, &name)| {
+        let repeats = names[..index].iter().filter(|&&earlier| earlier == name).count();
+        if repeats == 0 { name.clone() } else { format!("{name}:{repeats}") }
+    });
     Ok(RecordBatch::try_from_iter(distinct.zip(batch.columns().iter().cloned()))?)
 }

@@ -1,4 +1,4 @@
-//! What a reader sees for a code.
+//! Labels for codes, which use the descriptions in the session's tables where there are any.
 
 use datafusion::error::Result;
 use datafusion::prelude::SessionContext;
@@ -8,14 +8,17 @@ use futures::TryStreamExt;
 use super::frame::Frame;
 use crate::engine::tables;
 
+/// The columns of a result that hold codes.
 pub const CODE_COLUMNS: [&str; 4] = ["code", "source", "target", "feature"];
 
+/// The description of each code.
 pub struct Labels(HashMap<String, String>);
 
 impl Labels {
-    /// For the codes of `results` alone, since a vocabulary can have millions.
+    /// Reads the descriptions of only the codes in `results`, since a vocabulary can have millions.
     pub async fn read(context: &SessionContext, results: impl Iterator<Item = Frame<'_>>) -> Result<Self> {
-        let (mut wanted, mut found) = (HashSet::default(), HashMap::<String, String>::default());
+        let mut wanted = HashSet::default();
+        let mut descriptions = HashMap::<String, String>::default();
         for frame in results {
             for name in CODE_COLUMNS.iter().filter(|name| frame.has(name)) {
                 wanted.extend(frame.texts(name)?);
@@ -23,10 +26,11 @@ impl Labels {
         }
         for (_, table) in tables(context).await?.into_iter().filter(|_| !wanted.is_empty()) {
             let schema = table.schema();
-            let spelled =
-                |name: &str| schema.fields().iter().map(|own| own.name()).find(|own| own.eq_ignore_ascii_case(name));
+            let find_column = |name: &str| {
+                schema.fields().iter().map(|field| field.name()).find(|column| column.eq_ignore_ascii_case(name))
+            };
             // Beside a patient's id, a description may be a note on that patient.
-            let [Some(code), Some(description), None] = ["code", "description", "patient_id"].map(spelled) else {
+            let [Some(code), Some(description), None] = ["code", "description", "patient_id"].map(find_column) else {
                 continue;
             };
             let columns = [code, description].map(datafusion::logical_expr::ident);
@@ -34,24 +38,26 @@ impl Labels {
             while let Some(batch) = batches.try_next().await? {
                 let rows = Frame(&batch).texts("code")?.into_iter().zip(Frame(&batch).texts("description")?);
                 for (code, description) in rows.filter(|(code, text)| !text.is_empty() && wanted.contains(code)) {
-                    let known = found.entry(code).or_insert_with(|| description.clone());
+                    // Of several descriptions the alphabetically first is kept, so that the order of rows does not matter.
+                    let known = descriptions.entry(code).or_insert_with(|| description.clone());
                     *known = description.min(known.clone());
                 }
             }
         }
-        Ok(Self(found))
+        Ok(Self(descriptions))
     }
 
     pub fn description(&self, code: &str) -> Option<&str> {
         self.0.get(code).map(String::as_str)
     }
 
-    /// Its description, if it has one, with the code's last part, which tells two of one description apart.
-    pub fn of(&self, code: &str, most: usize) -> String {
-        let Some(description) = self.description(code) else { return shortened(code, most) };
-        let code = shortened(code.rsplit("//").next().unwrap_or(code), most / 3);
-        let room = most - 3 - code.chars().count();
-        let mut kept: String = shortened(description, usize::MAX).chars().take(room).collect();
+    /// Returns a label of at most `max_chars` for `code`. A description is followed by the last part of the code, which
+    /// tells apart two codes with the same description.
+    pub fn of(&self, code: &str, max_chars: usize) -> String {
+        let Some(description) = self.description(code) else { return shorten(code, max_chars) };
+        let code = shorten(code.rsplit("//").next().unwrap_or(code), max_chars / 3);
+        let room = max_chars - 3 - code.chars().count();
+        let mut kept: String = shorten(description, usize::MAX).chars().take(room).collect();
         if description.chars().count() > room {
             kept.pop();
             kept.push('…');
@@ -60,13 +66,16 @@ impl Labels {
     }
 }
 
-/// On one line. Long codes tend to differ at their ends, so it is the middle that goes.
-pub fn shortened(text: &str, most: usize) -> String {
-    let is_unfit = |own: char| own.is_control() || matches!(own, '\u{fffe}' | '\u{ffff}');
-    let all: Vec<_> = text.chars().map(|own| if is_unfit(own) { ' ' } else { own }).collect();
-    if all.len() <= most {
-        return all.into_iter().collect();
+/// Puts `text` on one line of at most `max_chars`. Long codes tend to differ at their ends, so the middle is cut.
+pub fn shorten(text: &str, max_chars: usize) -> String {
+    let is_unprintable = |character: char| character.is_control() || matches!(character, '\u{fffe}' | '\u{ffff}');
+    let characters: Vec<_> =
+        text.chars().map(|character| if is_unprintable(character) { ' ' } else { character }).collect();
+    if characters.len() <= max_chars {
+        return characters.into_iter().collect();
     }
-    let tail = most / 4;
-    all[..most - 1 - tail].iter().chain(&['…']).chain(&all[all.len() - tail..]).collect()
+    let tail_length = max_chars / 4;
+    let head = &characters[..max_chars - 1 - tail_length];
+    let tail = &characters[characters.len() - tail_length..];
+    head.iter().chain(&['…']).chain(tail).collect()
 }

@@ -1,36 +1,39 @@
-//! Results as one self-contained page. It has no script, and fetches nothing.
+//! Renders results as one self-contained HTML page, which has no script and fetches nothing.
+//!
+//! [`kinds`] chooses the figures for each result, and a result that suits none becomes a table. The page's markup is in
+//! `templates/report.html`.
 
+mod arrows;
 mod bars;
 mod chart;
 mod curves;
+mod diagram;
+mod figure;
 mod frame;
 mod heat;
+mod kinds;
 mod labels;
 mod network;
+mod rows;
 mod table;
 
 use arrow::array::RecordBatch;
 use askama::Template;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::SessionContext;
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use figure::Drawing;
 use frame::Frame;
 use labels::Labels;
+pub use rows::{ResultRows, RowCollector};
 use table::Table;
 
-/// A result, or as much of it as could be kept.
-#[derive(Clone)]
-pub struct Rows {
-    pub kept: RecordBatch,
-    pub count: usize,
-}
-
+/// The part of a report that shows one query.
 #[derive(Clone)]
 pub struct Section {
     pub caption: String,
     pub sql: String,
-    pub rows: Rows,
+    pub rows: ResultRows,
 }
 
 #[derive(Default)]
@@ -38,20 +41,12 @@ pub struct Report {
     pub title: String,
     pub introduction: String,
     pub sections: Vec<Section>,
-    /// Whether it goes within another page.
+    /// Whether the report goes inside another page, such as a notebook.
     pub is_fragment: bool,
 }
 
-struct Figure {
-    title: String,
-    note: String,
-    svg: String,
-    dot: Option<String>,
-}
-
 enum Content {
-    /// With what the reader needs to know of them all.
-    Figures(Vec<Figure>, String),
+    Figures(Drawing),
     Table(Table),
 }
 
@@ -65,53 +60,36 @@ struct Page<'a> {
 
 /// Whether these are a model's predictions, which are drawn and never listed.
 pub fn is_prediction(batch: &RecordBatch) -> bool {
-    curves::is_prediction(&Frame(batch))
+    kinds::matching(Frame(batch)).any(|kind| kind.is_prediction)
 }
 
 impl Report {
-    /// Codes are described by any of the session's tables that has `code` and `description`.
+    /// Renders the page. Codes take their descriptions from any of the session's tables that has `code` and
+    /// `description`.
     pub async fn html(&self, context: &SessionContext) -> Result<String> {
-        let labels = Labels::read(context, self.sections.iter().map(|own| Frame(&own.rows.kept))).await?;
-        let sections = self.sections.iter().map(|own| Ok((own, content(&own.rows, &labels)?)));
-        render(&Page { report: self, sections: sections.collect::<Result<_>>()?, version: env!("CARGO_PKG_VERSION") })
+        let labels = Labels::read(context, self.sections.iter().map(|section| Frame(&section.rows.kept))).await?;
+        let sections = self.sections.iter().map(|section| Ok((section, content(&section.rows, &labels)?)));
+        let page =
+            Page { report: self, sections: sections.collect::<Result<_>>()?, version: env!("CARGO_PKG_VERSION") };
+        page.render().map_err(|error| DataFusionError::External(error.into()))
     }
 }
 
-fn content(rows: &Rows, labels: &Labels) -> Result<Content> {
-    let frame = &Frame(&rows.kept);
-    let is_whole = rows.count == rows.kept.num_rows();
-    if curves::is_prediction(frame) && rows.count > 0 {
-        let too_many = || (Vec::new(), format!("These {} predictions are too many to draw.", rows.count));
-        let (figures, legend) = if is_whole { curves::draw(frame)? } else { too_many() };
-        return Ok(Content::Figures(figures, legend));
-    }
-    for draw in [network::draw, bars::draw, heat::trends, heat::transitions] {
-        if let Some((figures, legend)) = draw(frame, labels)?.filter(|(figures, _)| is_whole && !figures.is_empty()) {
-            return Ok(Content::Figures(figures, legend));
+fn content(rows: &ResultRows, labels: &Labels) -> Result<Content> {
+    let frame = Frame(&rows.kept);
+    if rows.total > frame.row_count() {
+        // A figure of some of the rows would pass for a figure of them all.
+        if is_prediction(&rows.kept) {
+            let legend = format!("These {} predictions are too many to draw.", rows.total);
+            return Ok(Content::Figures(Drawing { figures: Vec::new(), legend }));
+        }
+    } else if rows.total > 0 {
+        for kind in kinds::matching(frame) {
+            let drawing = (kind.draw)(&frame, labels)?;
+            if kind.is_prediction || !drawing.figures.is_empty() {
+                return Ok(Content::Figures(drawing));
+            }
         }
     }
-    Table::new(rows, labels).map(Content::Table)
-}
-
-/// Figures and their legend, if the result is of the kind that is asked about.
-type Drawing = Option<(Vec<Figure>, String)>;
-
-fn render(template: &impl Template) -> Result<String> {
-    template.render().map_err(|error| DataFusionError::External(error.into()))
-}
-
-impl Figure {
-    fn new(title: impl Into<String>, note: impl Into<String>, svg: String) -> Self {
-        Self { title: title.into(), note: note.into(), svg, dot: None }
-    }
-
-    fn link(&self, media_type: &str, content: &str) -> String {
-        const UNSAFE: &AsciiSet = &CONTROLS.add(b'%').add(b'#').add(b'<').add(b'>').add(b'&');
-        format!("data:{media_type};charset=utf-8,{}", utf8_percent_encode(content, UNSAFE))
-    }
-
-    fn file_name(&self) -> String {
-        let words = self.title.split(|own: char| !own.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-        words.collect::<Vec<_>>().join("_").to_lowercase()
-    }
+    Table::new(&rows.kept, rows.total, labels).map(Content::Table)
 }

@@ -1,4 +1,4 @@
-//! Plans as bytes, with their calls of phenosql's table functions.
+//! Serialises the calls of phenosql's table functions, so that a plan that has them can be sent to an executor.
 
 use std::sync::Arc;
 
@@ -13,25 +13,27 @@ use datafusion_proto::bytes::Serializeable;
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
 use phenosql::portable::{self, Recipe};
 
-/// A recipe's fields, in order.
-type Written = (String, Vec<(String, Vec<u8>)>, Vec<String>, Option<Vec<String>>);
+/// The fields of a [`Recipe`] as they are sent in JSON: the function's name, the constants as protobuf literals, the
+/// names of the relations, and the wanted columns.
+type EncodedRecipe = (String, Vec<(String, Vec<u8>)>, Vec<String>, Option<Vec<String>>);
 
 #[derive(Debug)]
-pub struct Calls;
+pub struct CallCodec;
 
-impl LogicalExtensionCodec for Calls {
+impl LogicalExtensionCodec for CallCodec {
     fn try_encode(&self, node: &Extension, bytes: &mut Vec<u8>) -> Result<()> {
         let Some(Recipe { function, constants, relations, wanted }) = Recipe::of(&LogicalPlan::Extension(node.clone()))
         else {
             return not_impl_err!("{} cannot be sent to a cluster", node.node.name());
         };
         let constants = constants.into_iter().map(|(name, value)| Ok((name, lit(value).to_bytes()?.into())));
-        let written: Written = (function.name.into(), constants.collect::<Result<_>>()?, relations, wanted);
-        serde_json::to_writer(bytes, &written).map_err(garbled)
+        let encoded: EncodedRecipe = (function.name.into(), constants.collect::<Result<_>>()?, relations, wanted);
+        serde_json::to_writer(bytes, &encoded).map_err(version_mismatch)
     }
 
     fn try_decode(&self, bytes: &[u8], inputs: &[LogicalPlan], _: &TaskContext) -> Result<Extension> {
-        let (name, constants, relations, wanted): Written = serde_json::from_slice(bytes).map_err(garbled)?;
+        let (name, constants, relations, wanted): EncodedRecipe =
+            serde_json::from_slice(bytes).map_err(version_mismatch)?;
         let constants = constants.into_iter().map(|(name, bytes)| match Expr::from_bytes(&bytes)? {
             Expr::Literal(value, _) => Ok((name, value)),
             other => internal_err!("{other} is not a constant"),
@@ -68,30 +70,31 @@ impl LogicalExtensionCodec for Calls {
     }
 }
 
-/// For encoding alone. A column's table travels as text, so `e.parquet` arrives as a schema and a table. Whatever
-/// defines that name must then arrive the same way.
-pub fn sendable(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let respell = |name: &mut TableReference| *name = TableReference::parse_str_normalized(&name.to_string(), true);
-    let in_aliases = |expr: Expr| {
+/// Prepares `plan` to be encoded, after which it is no use locally. A column's qualifier is sent as text, so the table
+/// `e.parquet` arrives as the schema `e` and the table `parquet`. This splits the names of scans and aliases to match.
+pub fn normalize_qualifiers(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let reparse = |name: &mut TableReference| *name = TableReference::parse_str_normalized(&name.to_string(), true);
+    let reparse_aliases = |expr: Expr| {
         expr.transform_up(|mut expr| {
             if let Expr::Alias(alias) = &mut expr {
-                alias.relation.iter_mut().for_each(respell);
+                alias.relation.iter_mut().for_each(reparse);
             }
             Ok(Transformed::yes(expr))
         })
     };
     plan.transform_up_with_subqueries(|mut node| {
         match &mut node {
-            LogicalPlan::TableScan(scan) => respell(&mut scan.table_name),
-            LogicalPlan::SubqueryAlias(own) => respell(&mut own.alias),
+            LogicalPlan::TableScan(scan) => reparse(&mut scan.table_name),
+            LogicalPlan::SubqueryAlias(subquery) => reparse(&mut subquery.alias),
             LogicalPlan::Extension(_) => {}
-            _ => node = node.map_expressions(in_aliases)?.data,
+            _ => node = node.map_expressions(reparse_aliases)?.data,
         }
         Ok(Transformed::yes(node))
     })
     .data()
 }
 
-pub fn garbled(error: serde_json::Error) -> DataFusionError {
+/// Reports a message that could not be encoded or decoded.
+pub fn version_mismatch(error: serde_json::Error) -> DataFusionError {
     DataFusionError::External(format!("the client and the cluster are different builds: {error}").into())
 }

@@ -1,5 +1,6 @@
-//! A query that Ballista runs.
+//! Submits a query to Ballista, and presents its result as a table that a local plan can scan.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use ballista_core::config::{BALLISTA_ADAPTIVE_PLANNER_ENABLED, BallistaConfig};
@@ -20,32 +21,47 @@ use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::LogicalPlanNode;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::client::Cluster;
-use crate::codec::sendable;
+use crate::codec::normalize_qualifiers;
 
-/// A local plan with the rows of `plan`, which has no call of a table function.
-pub fn query(cluster: &Cluster, plan: LogicalPlan) -> Result<LogicalPlan> {
-    // Two columns of a result may share a name.
-    let (columns, numbered) = (plan.schema().columns(), |at| format!("column_{at}"));
-    let sent = columns.iter().enumerate().map(|(at, own)| Expr::Column(own.clone()).alias(numbered(at)));
-    let plan = sendable(LogicalPlanBuilder::new(plan).project(sent)?.build()?)?;
-    let fields = plan.schema().fields().iter().map(|own| Field::new(own.name(), own.data_type().clone(), true));
-    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-    let rows = Arc::new(Rows { cluster: cluster.clone(), plan, schema: Arc::clone(&schema) });
-    let table = provider_as_source(Arc::new(StreamingTable::try_new(schema, vec![rows])?));
-    let named =
-        columns.into_iter().enumerate().map(|(at, own)| col(numbered(at)).alias_qualified(own.relation, own.name));
-    LogicalPlanBuilder::scan("cluster", table, None)?.project(named)?.build()
+/// Where a job runs.
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    /// The scheduler's `host:port`.
+    pub scheduler: String,
+    /// The job's private folder, within the shared one.
+    pub folder: PathBuf,
+    /// How many parts the patients are divided into.
+    pub parts: usize,
 }
 
+/// Returns a local plan that has Ballista run `plan`, and streams its rows. `plan` must not call a table function.
+pub fn query(cluster: &Cluster, plan: LogicalPlan) -> Result<LogicalPlan> {
+    // Two columns of a result may share a name, so they are sent under numbers and renamed when they come back.
+    let columns = plan.schema().columns();
+    let numbered = |index| format!("column_{index}");
+    let sent = columns.iter().enumerate().map(|(index, column)| Expr::Column(column.clone()).alias(numbered(index)));
+    let plan = normalize_qualifiers(LogicalPlanBuilder::new(plan).project(sent)?.build()?)?;
+
+    let fields = plan.schema().fields().iter().map(|field| Field::new(field.name(), field.data_type().clone(), true));
+    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+    let stream = Arc::new(RemoteQuery { cluster: cluster.clone(), plan, schema: Arc::clone(&schema) });
+    let table = provider_as_source(Arc::new(StreamingTable::try_new(schema, vec![stream])?));
+    let renamed = columns
+        .into_iter()
+        .enumerate()
+        .map(|(index, column)| col(numbered(index)).alias_qualified(column.relation, column.name));
+    LogicalPlanBuilder::scan("cluster", table, None)?.project(renamed)?.build()
+}
+
+/// A stream that submits its plan to the scheduler when it is executed.
 #[derive(Debug)]
-struct Rows {
+struct RemoteQuery {
     cluster: Cluster,
     plan: LogicalPlan,
     schema: SchemaRef,
 }
 
-impl PartitionStream for Rows {
+impl PartitionStream for RemoteQuery {
     fn schema(&self) -> &SchemaRef {
         &self.schema
     }
@@ -62,19 +78,20 @@ impl PartitionStream for Rows {
             context.session_id(),
         );
         let batches = query.execute(0, Arc::new(TaskContext::default().with_session_config(config)));
-        let (schema, scheduler) = (Arc::clone(&self.schema), scheduler.clone());
+        let schema = Arc::clone(&self.schema);
+        let scheduler = scheduler.clone();
         let batches = stream::iter([batches]).try_flatten().map(move |batch| {
             let failed = |error: DataFusionError| {
                 DataFusionError::External(format!("the cluster at {scheduler} failed: {}", error.message()).into())
             };
-            typed(&batch.map_err(failed)?, &schema)
+            cast_to_schema(&batch.map_err(failed)?, &schema)
         });
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
     }
 }
 
-/// Ballista's settings make plain text of views.
-fn typed(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+/// Restores the planned types, since Ballista's settings turn string views into plain strings.
+fn cast_to_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
     Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns.collect::<Result<_, _>>()?, &options)?)

@@ -1,5 +1,6 @@
-//! The scheduler and the executor.
+//! Starts Ballista's scheduler or one of its executors, with phenosql's functions registered.
 
+use std::error::Error;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -13,43 +14,45 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use tokio::runtime::{Builder, Runtime};
 
-use crate::{Failure, store, task, writers};
+use crate::{store, task, writers};
 
-pub fn scheduler(listen: SocketAddr, patience: u64) -> Result<(), Failure> {
+/// Runs the scheduler until it is stopped. It gives up on an executor that is silent for `timeout_seconds`.
+pub fn scheduler(listen: SocketAddr, timeout_seconds: u64) -> Result<(), Box<dyn Error>> {
     let config = SchedulerConfig {
         bind_host: listen.ip().to_string(),
         external_host: listen.ip().to_string(),
         bind_port: listen.port(),
         task_distribution: TaskDistributionPolicy::RoundRobin,
-        executor_timeout_seconds: patience,
+        executor_timeout_seconds: timeout_seconds,
         expire_dead_executor_interval_seconds: 1,
-        no_executors_grace_period_seconds: patience,
-        override_session_builder: Some(Arc::new(|config| state(config, Arc::default()))),
+        no_executors_grace_period_seconds: timeout_seconds,
+        override_session_builder: Some(Arc::new(|config| session_state(config, Arc::default()))),
         ..SchedulerConfig::default()
     };
-    Ok(runtime()?.block_on(async {
+    Ok(task::runtime()?.block_on(async {
         start_server(BallistaCluster::new_from_config(&config).await?, listen, Arc::new(config)).await
     })?)
 }
 
+/// Runs an executor until it is stopped. It runs up to `slots` tasks at once.
 pub fn executor(
     listen: SocketAddr,
     scheduler: &str,
     slots: Option<usize>,
     memory_limit: Option<usize>,
-) -> Result<(), Failure> {
+) -> Result<(), Box<dyn Error>> {
     let (host, port) = scheduler.rsplit_once(':').ok_or("write --scheduler as HOST:PORT")?;
     if listen.ip().is_unspecified() {
         return Err("--listen needs this machine's own address, since the others are told it".into());
     }
-    // Its shuffles hold patients' rows.
-    let work = store::private_folder(&std::env::temp_dir())?;
+    // The folder is private because shuffle files hold patients' rows.
+    let work_folder = store::private_folder(&std::env::temp_dir())?;
     let resources = phenosql::resources(memory_limit)?;
-    let stages = RuntimeEnvBuilder::from_runtime_env(&resources).with_temp_file_path(work.path()).build_arc()?;
-    let functions = state(SessionConfig::new(), resources)?;
-    let usual = ExecutorProcessConfig::default();
+    let stage_resources =
+        RuntimeEnvBuilder::from_runtime_env(&resources).with_temp_file_path(work_folder.path()).build_arc()?;
+    let functions = session_state(SessionConfig::new(), resources)?;
+    let defaults = ExecutorProcessConfig::default();
     let config = ExecutorProcessConfig {
         bind_host: listen.ip().to_string(),
         external_host: Some(listen.ip().to_string()),
@@ -58,30 +61,26 @@ pub fn executor(
         scheduler_host: host.into(),
         scheduler_port: port.parse()?,
         scheduler_connect_timeout_seconds: 60,
-        vcores: slots.unwrap_or(usual.vcores),
-        work_dir: Some(work.path().display().to_string()),
+        vcores: slots.unwrap_or(defaults.vcores),
+        work_dir: Some(work_folder.path().display().to_string()),
         executor_heartbeat_interval_seconds: 1,
         // Zero keeps Ballista from making a pool of its own, so its stages and our tasks share one limit.
         memory_pool_size: Some(0),
-        override_runtime_producer: Some(Arc::new(move |_| Ok(Arc::clone(&stages)))),
+        override_runtime_producer: Some(Arc::new(move |_| Ok(Arc::clone(&stage_resources)))),
         override_function_registry: Some(Arc::new(BallistaFunctionRegistry::from(&functions))),
-        ..usual
+        ..defaults
     };
-    let runtime = runtime()?;
+    let runtime = task::runtime()?;
     let outcome = runtime.block_on(start_executor_process(Arc::new(config)));
     runtime.shutdown_background();
     Ok(outcome?)
 }
 
-/// Tasks draw on `resources`.
-fn state(config: SessionConfig, resources: Arc<RuntimeEnv>) -> Result<SessionState> {
+/// Returns a session with every function that a plan may call. Tasks take their memory from `resources`.
+fn session_state(config: SessionConfig, resources: Arc<RuntimeEnv>) -> Result<SessionState> {
     let context = SessionContext::new_with_state(default_session_builder(config)?);
     phenosql::register(&context);
     context.register_udaf(writers::function());
     context.register_udf(task::function(resources));
     Ok(context.state())
-}
-
-pub fn runtime() -> std::io::Result<Runtime> {
-    Builder::new_multi_thread().thread_stack_size(phenosql::STACK_BYTES / 8).enable_all().build()
 }

@@ -1,4 +1,4 @@
-//! A relation kept as Parquet in the shared folder.
+//! An intermediate result, stored as Parquet files in the shared folder so that any machine can read it.
 
 use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -17,50 +17,51 @@ use datafusion::parquet::arrow::ArrowWriter;
 use tempfile::TempDir;
 use url::Url;
 
-use crate::writers;
+use crate::writers::{self, SCHEMA_FILE};
 
-/// Has no rows. It tells writers the columns, and readers too where there is no other file.
-pub const COLUMNS: &str = "columns.parquet";
-
+/// Creates a temporary folder that only this user can open.
 pub fn private_folder(parent: &Path) -> std::io::Result<TempDir> {
     tempfile::Builder::new().prefix("phenosql-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
 }
 
-pub struct Stored {
+/// A folder of Parquet files. The name of each begins with the number of the part that it belongs to.
+pub struct StoredTable {
     folder: PathBuf,
-    /// As the relation has them, which may be none.
+    /// The columns of the relation, with their qualifiers. There may be none.
     columns: DFSchema,
+    /// The columns of the files. There is at least one, and their names are distinct.
     schema: SchemaRef,
     files: Vec<String>,
 }
 
-impl Stored {
+impl StoredTable {
+    /// Creates an empty table in a new folder under `parent`.
     pub fn create(parent: &Path, columns: &DFSchema) -> Result<Self> {
         let mut fields = Vec::<Field>::new();
-        for (at, own) in columns.fields().iter().enumerate() {
-            if *own.data_type() == DataType::Interval(IntervalUnit::MonthDayNano) {
+        for (index, column) in columns.fields().iter().enumerate() {
+            if *column.data_type() == DataType::Interval(IntervalUnit::MonthDayNano) {
                 return not_impl_err!(
                     "{} is an INTERVAL, which a cluster cannot keep in Parquet; make it a number of days",
-                    own.name()
+                    column.name()
                 );
             }
-            // Two tables of a join may each have one.
-            let is_taken = fields.iter().any(|field| field.name() == own.name());
-            fields.push(Field::new(
-                if is_taken { format!("{}:{at}", own.name()) } else { own.name().clone() },
-                own.data_type().clone(),
-                true,
-            ));
+            // The two sides of a join may have columns of the same name.
+            let is_taken = fields.iter().any(|field| field.name() == column.name());
+            let name = if is_taken { format!("{}:{index}", column.name()) } else { column.name().clone() };
+            fields.push(Field::new(name, column.data_type().clone(), true));
         }
-        // Parquet cannot count rows without a column.
-        fields.extend(fields.is_empty().then(|| Field::new("row", DataType::Boolean, true)));
-        let (folder, schema) = (private_folder(parent)?.keep(), Arc::new(Schema::new(fields)));
-        ArrowWriter::try_new(File::create(folder.join(COLUMNS))?, Arc::clone(&schema), None)?.close()?;
+        if fields.is_empty() {
+            // Parquet cannot count rows without a column.
+            fields.push(Field::new("row", DataType::Boolean, true));
+        }
+        let folder = private_folder(parent)?.keep();
+        let schema = Arc::new(Schema::new(fields));
+        ArrowWriter::try_new(File::create(folder.join(SCHEMA_FILE))?, Arc::clone(&schema), None)?.close()?;
         Ok(Self { folder, columns: columns.clone(), schema, files: Vec::new() })
     }
 
-    /// Writes `rows`, by patient if `parts` is over 1. Its one value is for [`Self::add`].
-    pub fn writer(&self, rows: LogicalPlan, parts: usize) -> Result<LogicalPlan> {
+    /// Returns a plan that writes `rows` here, divided by patient into `parts`. Pass its one value to [`Self::add_files`].
+    pub fn write_plan(&self, rows: LogicalPlan, parts: usize) -> Result<LogicalPlan> {
         let mut arguments = vec![lit(self.folder.display().to_string()), lit(parts as i64)];
         arguments.extend(rows.schema().columns().into_iter().map(Expr::Column));
         arguments.extend(self.columns.fields().is_empty().then(|| lit(true)));
@@ -69,15 +70,17 @@ impl Stored {
             .build()
     }
 
-    pub fn add(&mut self, written: &str) {
-        self.files.extend(written.lines().map(String::from));
+    /// Makes files part of the table. `names` has one on each line.
+    pub fn add_files(&mut self, names: &str) {
+        self.files.extend(names.lines().map(String::from));
     }
 
+    /// Returns the whole table, or one part of it, with the column names of the files.
     pub fn table(&self, part: Option<usize>) -> Result<Arc<dyn TableProvider>> {
         let prefix = part.map_or(String::new(), |part| format!("{part}-"));
         let mut names: Vec<_> =
             self.files.iter().map(String::as_str).filter(|name| name.starts_with(&prefix)).collect();
-        names.extend(names.is_empty().then_some(COLUMNS));
+        names.extend(names.is_empty().then_some(SCHEMA_FILE));
         let url = |name| {
             let url =
                 Url::from_file_path(self.folder.join(name)).map_err(|()| exec_datafusion_err!("cannot read {name}"))?;
@@ -89,14 +92,12 @@ impl Stored {
         Ok(Arc::new(ListingTable::try_new(config)?))
     }
 
-    /// Its rows, or one part's, under the names that the relation had.
-    pub fn plan(&self, part: Option<usize>) -> Result<LogicalPlan> {
+    /// Plans a scan of the whole table, or of one part of it, with the column names of the relation.
+    pub fn scan(&self, part: Option<usize>) -> Result<LogicalPlan> {
         let scan = LogicalPlanBuilder::scan("stored", provider_as_source(self.table(part)?), None)?;
-        let named = self
-            .columns
-            .iter()
-            .zip(self.schema.fields())
-            .map(|((table, own), kept)| ident(kept.name()).alias_qualified(table.cloned(), own.name()));
+        let named = self.columns.iter().zip(self.schema.fields()).map(|((qualifier, column), stored)| {
+            ident(stored.name()).alias_qualified(qualifier.cloned(), column.name())
+        });
         scan.project(named)?.build()
     }
 

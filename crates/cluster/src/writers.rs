@@ -1,6 +1,8 @@
-//! The aggregate that writes a stored relation, so that each of Ballista's tasks writes its own rows.
+//! Writes the files of a stored table. The writer is an aggregate function, so that each of Ballista's tasks writes its
+//! own rows.
 //!
-//! Its result names the files, and only those are read. So the files of a task that died or ran twice do no harm.
+//! The aggregate's result names the files, and only those are read. So the files of a task that died or ran twice do
+//! no harm.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -21,17 +23,18 @@ use datafusion::parquet::basic::Compression;
 use datafusion::parquet::file::properties::WriterProperties;
 use twox_hash::XxHash64;
 
-use crate::store::COLUMNS;
+/// A file with no rows in each stored table. Writers take the schema from it, and an empty table is read from it.
+pub const SCHEMA_FILE: &str = "columns.parquet";
 
 pub fn function() -> AggregateUDF {
-    Store(Signature::variadic_any(Volatility::Volatile)).into()
+    WriteParquet(Signature::variadic_any(Volatility::Volatile)).into()
 }
 
-/// Takes a folder, a count of parts, and the columns.
+/// The aggregate's arguments are the folder, the number of parts, and then the columns to write.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Store(Signature);
+struct WriteParquet(Signature);
 
-impl AggregateUDFImpl for Store {
+impl AggregateUDFImpl for WriteParquet {
     fn name(&self) -> &str {
         "__phenosql_store"
     }
@@ -49,20 +52,20 @@ impl AggregateUDFImpl for Store {
     }
 
     fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(Writers::default()))
+        Ok(Box::new(PartWriters::default()))
     }
 }
 
 #[derive(Debug, Default)]
-struct Writers {
+struct PartWriters {
     schema: Option<SchemaRef>,
-    /// An accumulator must be `Sync`, and a writer is not.
+    /// The writer of each part. The mutex is there only because an accumulator must be `Sync`, and a writer is not.
     open: std::sync::Mutex<BTreeMap<usize, ArrowWriter<File>>>,
-    /// One on each line.
-    names: String,
+    /// The names of the files that have been written, one on each line.
+    file_names: String,
 }
 
-impl Accumulator for Writers {
+impl Accumulator for PartWriters {
     fn update_batch(&mut self, arguments: &[ArrayRef]) -> Result<()> {
         if arguments[0].is_empty() {
             return Ok(());
@@ -72,29 +75,30 @@ impl Accumulator for Writers {
         let schema = match &self.schema {
             Some(schema) => schema,
             None => {
-                let unshared = |error| {
+                let unreadable = |error| {
                     exec_datafusion_err!("an executor cannot read the shared folder {}: {error}", folder.display())
                 };
-                let reader =
-                    ParquetRecordBatchReaderBuilder::try_new(File::open(folder.join(COLUMNS)).map_err(unshared)?)?;
+                let reader = ParquetRecordBatchReaderBuilder::try_new(
+                    File::open(folder.join(SCHEMA_FILE)).map_err(unreadable)?,
+                )?;
                 self.schema.insert(Arc::clone(reader.schema()))
             }
         };
         let columns = arguments[2..].iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
         let batch = RecordBatch::try_new(Arc::clone(schema), columns.collect::<Result<_, _>>()?)?;
-        for (part, rows) in by_patient(batch, parts)? {
+        for (part, rows) in partition_by_patient(batch, parts)? {
             let writer = match self.open.get_mut().expect("it is never locked").entry(part) {
                 Entry::Occupied(open) => open.into_mut(),
-                Entry::Vacant(place) => {
+                Entry::Vacant(slot) => {
                     let file =
                         tempfile::Builder::new().prefix(&format!("{part}-")).suffix(".parquet").tempfile_in(folder)?;
-                    let (file, path) = file.keep().map_err(|own| own.error)?;
-                    self.names += &format!("{}\n", path.file_name().unwrap_or_default().display());
+                    let (file, path) = file.keep().map_err(|failure| failure.error)?;
+                    self.file_names += &format!("{}\n", path.file_name().unwrap_or_default().display());
                     // Every open file holds a row group in memory.
                     let properties = WriterProperties::builder()
                         .set_compression(Compression::SNAPPY)
                         .set_max_row_group_row_count(Some(1 << 17));
-                    place.insert(ArrowWriter::try_new(file, rows.schema(), Some(properties.build()))?)
+                    slot.insert(ArrowWriter::try_new(file, rows.schema(), Some(properties.build()))?)
                 }
             };
             writer.write(&rows)?;
@@ -103,7 +107,7 @@ impl Accumulator for Writers {
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        self.names.extend(states[0].as_string::<i32>().iter().flatten());
+        self.file_names.extend(states[0].as_string::<i32>().iter().flatten());
         Ok(())
     }
 
@@ -116,23 +120,26 @@ impl Accumulator for Writers {
             // On a network disk, this is where a failed write shows.
             writer.into_inner()?.sync_data()?;
         }
-        Ok(self.names.as_str().into())
+        Ok(self.file_names.as_str().into())
     }
 
     fn size(&self) -> usize {
-        size_of_val(self) + self.names.len()
+        size_of_val(self) + self.file_names.len()
     }
 }
 
-/// By the text of the id, so that integers of any width agree.
-fn by_patient(batch: RecordBatch, parts: usize) -> Result<Vec<(usize, RecordBatch)>> {
+/// Divides `batch` by a hash of `patient_id`, and returns each part that has rows with its number. The hash is of the
+/// id's text, so that integers of any width agree.
+fn partition_by_patient(batch: RecordBatch, parts: usize) -> Result<Vec<(usize, RecordBatch)>> {
     if parts == 1 {
         return Ok(vec![(0, batch)]);
     }
-    let (ids, mut rows) = (cast(&batch["patient_id"], &DataType::Utf8View)?, vec![Vec::new(); parts]);
+    let ids = cast(&batch["patient_id"], &DataType::Utf8View)?;
+    let mut rows_by_part = vec![Vec::new(); parts];
     for (row, id) in (0..).zip(ids.as_string_view()) {
-        rows[(XxHash64::oneshot(0, id.unwrap_or_default().as_bytes()) % parts as u64) as usize].push(row);
+        let hash = XxHash64::oneshot(0, id.unwrap_or_default().as_bytes());
+        rows_by_part[(hash % parts as u64) as usize].push(row);
     }
-    let filled = rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty());
+    let filled = rows_by_part.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty());
     filled.map(|(part, rows)| Ok((part, take_record_batch(&batch, &UInt32Array::from(rows))?))).collect()
 }

@@ -1,4 +1,6 @@
-//! A scheduler and two executors, as processes on loopback, against one machine.
+//! Runs jobs on a scheduler and two executors, as processes on loopback, and compares the results with one machine's.
+//!
+//! What a job writes to `out/` goes to the folder `many` when the cluster runs it, and to `one` when this process does.
 
 mod queries;
 
@@ -23,13 +25,13 @@ struct Cluster {
     folder: TempDir,
 }
 
-/// One whose next port is free too. It is below the range that outgoing connections draw on.
+/// Returns a free address whose next port is free too. It is below the range that outgoing connections use.
 fn free_address() -> String {
     static NEXT: std::sync::atomic::AtomicU16 = std::sync::atomic::AtomicU16::new(0);
     loop {
         let port =
             20_000 + (std::process::id() % 100) as u16 * 100 + NEXT.fetch_add(2, std::sync::atomic::Ordering::Relaxed);
-        if [port, port + 1].iter().all(|&own| TcpListener::bind(("127.0.0.1", own)).is_ok()) {
+        if [port, port + 1].iter().all(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()) {
             return format!("127.0.0.1:{port}");
         }
     }
@@ -62,14 +64,14 @@ impl Cluster {
         wait_until(role[0], || TcpStream::connect(address).is_ok());
     }
 
-    /// Gives jobs the repository's patients, or one in so many.
+    /// Copies one in every `one_in` of the repository's patients to where the jobs look for them.
     fn with_patients(self, one_in: usize) -> Self {
-        self.alone(&format!("COPY (SELECT * FROM '{ROOT}/datasets/events.parquet' WHERE patient_id % {one_in} = 0) TO 'datasets/events.parquet'"));
+        self.run_locally(&format!("COPY (SELECT * FROM '{ROOT}/datasets/events.parquet' WHERE patient_id % {one_in} = 0) TO 'datasets/events.parquet'"));
         self
     }
 
-    /// With `out/` as the folder `side`.
-    fn placed(&self, sql: &str, side: &str) -> String {
+    /// Points the paths in `sql` at the test's folder, with the subfolder `side` in place of `out/`.
+    fn resolve_paths(&self, sql: &str, side: &str) -> String {
         let here = self.folder.path().display();
         let sql = sql
             .replace("$events", "'datasets/events.parquet'")
@@ -78,7 +80,7 @@ impl Cluster {
         sql.replace("{tmp}", &here.to_string())
     }
 
-    fn submission(&self, sql: &str) -> Command {
+    fn submit_command(&self, sql: &str) -> Command {
         let mut command = Command::new(PROGRAM);
         command.current_dir(self.folder.path()).args([
             "submit",
@@ -89,15 +91,15 @@ impl Cluster {
             "--parts",
             "3",
         ]);
-        command.args(["--format", "csv", "-c", &self.placed(sql, "many")]);
+        command.args(["--format", "csv", "-c", &self.resolve_paths(sql, "many")]);
         command.args(VARIABLES.map(|(name, value)| format!("--set={name}={value}")));
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
-    /// The exit code, the results and the messages.
+    /// Runs `sql` on the cluster, and returns the exit code, standard output and standard error.
     fn try_submit(&self, sql: &str) -> (i32, String, String) {
-        let output = self.submission(sql).output().unwrap();
+        let output = self.submit_command(sql).output().unwrap();
         assert_eq!(fs::read_dir(self.folder.path().join("shared")).unwrap().count(), 0, "the job left files");
         (
             output.status.code().unwrap(),
@@ -112,31 +114,37 @@ impl Cluster {
         results
     }
 
-    /// On one machine. Gives the last result's rows.
-    fn alone(&self, sql: &str) -> Vec<String> {
-        let (sql, variables) =
-            (self.placed(sql, "one"), VARIABLES.map(|(name, value)| (name.into(), Variable::Spelled(value.into()))));
+    /// Runs `sql` in this process, and returns the rows of its last result.
+    fn run_locally(&self, sql: &str) -> Vec<String> {
+        let sql = self.resolve_paths(sql, "one");
+        let variables = VARIABLES.map(|(name, value)| (name.into(), Variable::Spelled(value.into())));
         let run = move || tokio::runtime::Runtime::new().unwrap().block_on(Session::new().run(&sql, &variables));
         let answer = std::thread::Builder::new().stack_size(64 << 20).spawn(run).unwrap().join().unwrap().unwrap();
         let rows = answer.batches.iter().flat_map(|batch| (0..batch.num_rows()).map(move |row| (batch, row)));
         rows.map(|(batch, row)| {
-            batch.columns().iter().map(|own| array_value_to_string(own, row).unwrap()).collect::<Vec<_>>().join(",")
+            batch
+                .columns()
+                .iter()
+                .map(|column| array_value_to_string(column, row).unwrap())
+                .collect::<Vec<_>>()
+                .join(",")
         })
         .collect()
     }
 
-    fn both(&self, sql: &str) {
+    fn run_on_both(&self, sql: &str) {
         self.submit(sql);
-        self.alone(sql);
+        self.run_locally(sql);
     }
 
     fn number(&self, sql: &str) -> f64 {
-        self.alone(sql)[0].parse().unwrap()
+        self.run_locally(sql)[0].parse().unwrap()
     }
 
     fn assert_same(&self, file: &str, condition: &str) {
-        let rows = |side| self.alone(&format!("SELECT * FROM '{{tmp}}/{side}/{file}' WHERE {condition}"));
-        let (mut one, mut many) = (rows("one"), rows("many"));
+        let rows = |side| self.run_locally(&format!("SELECT * FROM '{{tmp}}/{side}/{file}' WHERE {condition}"));
+        let mut one = rows("one");
+        let mut many = rows("many");
         one.sort();
         many.sort();
         assert!(!one.is_empty() && one.len() == many.len(), "{file}: {} rows against {}", one.len(), many.len());
@@ -160,25 +168,26 @@ fn job(name: &str) -> String {
 #[test]
 fn the_heart_failure_study_has_one_machines_scores_and_nearly_its_signatures() {
     let cluster = Cluster::start().with_patients(1);
-    cluster.both(&(job("heart_failure.sql") + "COPY signatures TO 'out/signatures.parquet'"));
+    cluster.run_on_both(&(job("heart_failure.sql") + "COPY signatures TO 'out/signatures.parquet'"));
     cluster.assert_same("heart_failure_scores.parquet", "method <> 'signatures'");
-    let fact = |side: &str, key: &str| {
+    let model_info = |side: &str, key: &str| {
         cluster.number(&format!(
             "SELECT text FROM '{{tmp}}/{side}/signatures.parquet' WHERE key = '{key}' AND part = 'info'"
         ))
     };
     for key in ["samples", "patients", "edges_seen", "edges", "codes"] {
-        assert_eq!(fact("many", key), fact("one", key), "{key}");
+        assert_eq!(model_info("many", key), model_info("one", key), "{key}");
     }
-    let (one, many) = (fact("one", "relative_error"), fact("many", "relative_error"));
+    let one = model_info("one", "relative_error");
+    let many = model_info("many", "relative_error");
     assert!(many <= 1.01 * one, "{many} against {one}");
 }
 
 #[test]
 fn the_nightly_job_has_one_machines_scores_and_outlives_an_executor() {
     let mut cluster = Cluster::start().with_patients(10);
-    cluster.both(&job("train.sql"));
-    cluster.both(&job("nightly.sql"));
+    cluster.run_on_both(&job("train.sql"));
+    cluster.run_on_both(&job("nightly.sql"));
     let check = |cluster: &Cluster| {
         ["scores", "reasons"].map(|name| cluster.assert_same(&format!("{name}_2018-06-01.parquet"), "true"))
     };
@@ -190,12 +199,12 @@ fn the_nightly_job_has_one_machines_scores_and_outlives_an_executor() {
     assert!(code == 3 && message.contains("none of the 25 samples"), "{message}");
 
     let shared = cluster.folder.path().join("shared");
-    let running = cluster.submission(&job("nightly.sql")).spawn().unwrap();
+    let running = cluster.submit_command(&job("nightly.sql")).spawn().unwrap();
     wait_until("the job to be under way", || {
         fs::read_dir(&shared)
             .unwrap()
             .flatten()
-            .any(|own| fs::read_dir(own.path()).is_ok_and(|tables| tables.count() >= 3))
+            .any(|job| fs::read_dir(job.path()).is_ok_and(|tables| tables.count() >= 3))
     });
     cluster.processes[1].kill().unwrap();
     let output = running.wait_with_output().unwrap();
@@ -212,7 +221,7 @@ fn the_nightly_job_has_one_machines_scores_and_outlives_an_executor() {
 #[test]
 fn queries_of_many_shapes_agree_with_one_machine() {
     let cluster = Cluster::start();
-    cluster.alone("COPY (SELECT * FROM simulate_ehr(60)) TO '{tmp}/e.parquet'; COPY (SELECT * FROM '{tmp}/e.parquet') TO '{tmp}/e.csv';
+    cluster.run_locally("COPY (SELECT * FROM simulate_ehr(60)) TO '{tmp}/e.parquet'; COPY (SELECT * FROM '{tmp}/e.parquet') TO '{tmp}/e.csv';
          COPY (SELECT * FROM chrono_fit('{tmp}/e.parquet', 2, max_codes => 5)) TO '{tmp}/chrono.parquet'");
     let views = "CREATE VIEW e AS SELECT * FROM '{tmp}/e.parquet'; CREATE TABLE few AS VALUES (3), (7);";
     for query in [
@@ -246,11 +255,14 @@ fn queries_of_many_shapes_agree_with_one_machine() {
         "CREATE TABLE t AS SELECT * FROM e; CREATE OR REPLACE TABLE t AS SELECT code FROM t WHERE patient_id < 9; SELECT count(*) FROM t",
     ] {
         let sql = format!("{views} {query}");
-        assert_eq!(cluster.submit(&sql).lines().skip(1).collect::<Vec<_>>(), cluster.alone(&sql), "{query}");
+        assert_eq!(cluster.submit(&sql).lines().skip(1).collect::<Vec<_>>(), cluster.run_locally(&sql), "{query}");
     }
     // A relative name reads as a schema and a table.
     let query = "SELECT code, max(time) FROM '{tmp}/e.parquet' WHERE patient_id = 7 GROUP BY 1 UNION ALL SELECT min(feature), NULL FROM event_counts(read_csv('{tmp}/e.csv')) ORDER BY 1, 2";
-    assert_eq!(cluster.submit(&query.replace("{tmp}/", "")).lines().skip(1).collect::<Vec<_>>(), cluster.alone(query));
+    assert_eq!(
+        cluster.submit(&query.replace("{tmp}/", "")).lines().skip(1).collect::<Vec<_>>(),
+        cluster.run_locally(query)
+    );
     let (code, _, message) = cluster.try_submit(&format!(
         "{views} SELECT * FROM signature_transform(temporal_graph(e, 30, 90), '{{tmp}}/chrono.parquet')"
     ));
@@ -261,9 +273,9 @@ fn queries_of_many_shapes_agree_with_one_machine() {
 #[test]
 fn random_queries_agree_with_one_machine() {
     let cluster = Cluster::start();
-    cluster.alone(queries::FILES);
-    for seed in 0..std::env::var("PHENOSQL_ROUNDS").map_or(40, |own| own.parse().unwrap()) {
+    cluster.run_locally(queries::FILES);
+    for seed in 0..std::env::var("PHENOSQL_ROUNDS").map_or(40, |rounds| rounds.parse().unwrap()) {
         let sql = queries::random(seed);
-        assert_eq!(cluster.submit(&sql).lines().skip(1).collect::<Vec<_>>(), cluster.alone(&sql), "{sql}");
+        assert_eq!(cluster.submit(&sql).lines().skip(1).collect::<Vec<_>>(), cluster.run_locally(&sql), "{sql}");
     }
 }

@@ -1,33 +1,21 @@
-//! `phenosql._native`. Tables cross as Arrow IPC, one batch at a time, so it depends on no version of PyArrow.
+//! `phenosql._native`, the extension module behind the Python package in `python/phenosql`.
+//!
+//! Tables cross in both directions through the Arrow C stream interface, so it depends on no version of PyArrow.
 
+mod errors;
+mod export;
+mod import;
 mod session;
 mod values;
 
 use std::ffi::OsString;
 
-use phenosql::{Fault, Status};
-use pyo3::create_exception;
-use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-create_exception!(phenosql, Error, PyException, "A statement failed.");
-create_exception!(phenosql, ScriptError, Error, "The SQL is at fault.");
-create_exception!(phenosql, DataError, Error, "The data is at fault.");
-create_exception!(phenosql, ResourceError, Error, "Memory or disk ran out.");
-
-fn raised(fault: impl Into<Fault>) -> PyErr {
-    let Fault { status, message } = fault.into();
-    match status {
-        Status::BadScript => ScriptError::new_err(message),
-        Status::BadData => DataError::new_err(message),
-        Status::OutOfResources => ResourceError::new_err(message),
-        _ => Error::new_err(message),
-    }
-}
-
+/// Runs the `phenosql` command, and returns its exit code.
 #[pyfunction]
 fn main(py: Python, arguments: Vec<OsString>) -> u8 {
     py.detach(|| phenosql::cli::main(arguments, None))
@@ -36,7 +24,9 @@ fn main(py: Python, arguments: Vec<OsString>) -> u8 {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::session::{Answer, Session};
+    use super::errors::{DataError, Error, ResourceError, ScriptError};
     #[pymodule_export]
-    use super::{DataError, Error, ResourceError, ScriptError, main};
+    use super::main;
+    #[pymodule_export]
+    use super::session::{Answer, Session};
 }

@@ -1,36 +1,35 @@
-//! A session and its answers.
+//! The native classes that Python's `Session` and `Result` wrap.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use phenosql::datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
-use phenosql::datafusion::arrow::error::ArrowError;
-use phenosql::datafusion::arrow::ipc::reader::StreamReader;
-use phenosql::datafusion::arrow::ipc::writer::StreamWriter;
+use phenosql::datafusion::arrow::array::RecordBatch;
 use phenosql::datafusion::common::TableReference;
-use phenosql::datafusion::datasource::MemTable;
-use phenosql::datafusion::error::Result;
 use phenosql::datafusion::prelude::SessionConfig;
 use phenosql::{Fault, Work, Workers};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict};
+use pyo3::types::PyDict;
+use pyo3_arrow::PyRecordBatchReader;
 
-use crate::{raised, values};
+use crate::errors::{Error, to_exception};
+use crate::{export, import, values};
 
-const BATCH_ROWS: usize = 8192;
 /// How often a waiting call lets Python see Ctrl-C.
-const PATIENCE: Duration = Duration::from_millis(50);
+const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 #[pyclass(frozen)]
 pub struct Session {
     session: phenosql::Session,
     workers: Workers,
+    /// Notices that the workers have raised and that have not yet been passed to `logging`.
     notices: Arc<Mutex<Vec<String>>>,
-    process: u32,
+    /// The process that started the workers. A forked child has another id, and no workers.
+    process_id: u32,
 }
 
+/// The result of a statement, held in memory.
 #[pyclass(frozen)]
 pub struct Answer(Arc<phenosql::Answer>);
 
@@ -42,42 +41,29 @@ impl Session {
         let threads = threads.unwrap_or(config.target_partitions());
         let limit = memory_limit.map(phenosql::cli::size).transpose();
         let limit = limit.map_err(|advice| PyValueError::new_err(format!("memory_limit: {advice}")))?;
-        let resources = phenosql::resources(limit).map_err(raised)?;
+        let resources = phenosql::resources(limit).map_err(to_exception)?;
         let session = phenosql::Session::with_config(config.with_target_partitions(threads), resources);
         let notices = Arc::<Mutex<Vec<_>>>::default();
-        let heard = Arc::clone(&notices);
-        phenosql::on_notice(session.context(), move |own| {
-            heard.lock().unwrap_or_else(PoisonError::into_inner).push(own.to_owned())
+        let pending = Arc::clone(&notices);
+        phenosql::on_notice(session.context(), move |notice| {
+            pending.lock().unwrap_or_else(PoisonError::into_inner).push(notice.to_owned())
         });
-        Ok(Self { session, workers: Workers::new(threads)?, notices, process: std::process::id() })
+        Ok(Self { session, workers: Workers::new(threads)?, notices, process_id: std::process::id() })
     }
 
-    /// There is at least one message, and each is a whole stream.
-    fn register(&self, name: &str, messages: &Bound<PyAny>) -> PyResult<()> {
-        let (mut schema, mut slices) = (None, Vec::new());
-        for message in messages.try_iter()? {
-            let message = message?;
-            let read = |bytes| -> Result<_> {
-                let reader = StreamReader::try_new(bytes, None)?;
-                Ok((reader.schema(), reader.collect::<Result<Vec<RecordBatch>, _>>()?))
-            };
-            let (own, batches) = read(message.cast::<PyBytes>()?.as_bytes()).map_err(raised)?;
-            schema = Some(own);
-            for batch in batches {
-                let starts = (0..batch.num_rows()).step_by(BATCH_ROWS);
-                slices.extend(starts.map(|start| batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start))));
-            }
-        }
-        let table = MemTable::try_new(schema.expect("there is a message"), vec![slices]).map_err(raised)?;
+    /// Copies the rows of `stream` into the table `name`, and replaces any table of that name.
+    fn register(&self, py: Python, name: &str, stream: PyRecordBatchReader) -> PyResult<()> {
+        let table = import::read_table(py, stream)?;
         let name = TableReference::bare(name.to_lowercase());
-        self.session.context().deregister_table(name.clone()).map_err(raised)?;
-        self.session.context().register_table(name, Arc::new(table)).map(drop).map_err(raised)
+        self.session.context().deregister_table(name.clone()).map_err(to_exception)?;
+        self.session.context().register_table(name, Arc::new(table)).map(drop).map_err(to_exception)
     }
 
     fn sql(&self, py: Python, text: String, parameters: &Bound<PyDict>) -> PyResult<Answer> {
         let variables = parameters.iter().map(|(name, value)| Ok((name.extract()?, values::variable(&value)?)));
         let variables = variables.collect::<PyResult<Vec<_>>>()?;
-        self.wait(py, async move |session| session.run(&text, &variables).await).map(|own| Answer(Arc::new(own)))
+        let answer = self.wait(py, async move |session| session.run(&text, &variables).await)?;
+        Ok(Answer(Arc::new(answer)))
     }
 
     fn html(&self, py: Python, answer: &Answer) -> PyResult<String> {
@@ -87,18 +73,19 @@ impl Session {
 }
 
 impl Session {
-    /// Without the GIL. If a signal's handler raises, the work is dropped.
+    /// Runs `work` on the workers, and waits for it without the GIL. If a signal's handler raises, the work is stopped.
     fn wait<T: Send + 'static>(&self, py: Python, work: impl Work<T>) -> PyResult<T> {
-        if self.process != std::process::id() {
-            return Err(crate::Error::new_err(
+        if self.process_id != std::process::id() {
+            return Err(Error::new_err(
                 "threads do not survive a fork; use multiprocessing's 'spawn', and connect in each process",
             ));
         }
-        let (finish, mut finished) = mpsc::channel();
-        let _stop = self.workers.start(&self.session, work, move |outcome| drop(finish.send(outcome)))?;
+        let (sender, mut receiver) = mpsc::channel();
+        let _stop_on_drop = self.workers.start(&self.session, work, move |outcome| drop(sender.send(outcome)))?;
         loop {
-            let receiver = &mut finished;
-            let outcome = py.detach(move || receiver.recv_timeout(PATIENCE));
+            // A receiver is not `Sync`, so only a mutable reference to it may enter the closure.
+            let receiver = &mut receiver;
+            let outcome = py.detach(move || receiver.recv_timeout(SIGNAL_CHECK_INTERVAL));
             let notices = std::mem::take(&mut *self.notices.lock().unwrap_or_else(PoisonError::into_inner));
             for notice in notices {
                 py.import("logging")?
@@ -106,9 +93,9 @@ impl Session {
                     .call_method1("warning", ("%s", notice))?;
             }
             match outcome {
-                Ok(outcome) => return outcome.map_err(raised),
+                Ok(outcome) => return outcome.map_err(to_exception),
                 Err(RecvTimeoutError::Timeout) => py.check_signals()?,
-                Err(RecvTimeoutError::Disconnected) => return Err(raised(Fault::panic())),
+                Err(RecvTimeoutError::Disconnected) => return Err(to_exception(Fault::panic())),
             }
         }
     }
@@ -116,18 +103,8 @@ impl Session {
 
 #[pymethods]
 impl Answer {
-    /// Of messages. An empty result has one, for its columns.
-    fn __len__(&self) -> usize {
-        self.0.batches.len().max(1)
-    }
-
-    fn message<'py>(&self, py: Python<'py>, number: usize) -> PyResult<Bound<'py, PyBytes>> {
-        let write = || -> Result<_> {
-            let mut writer = StreamWriter::try_new(Vec::new(), &self.0.schema)?;
-            self.0.batches.get(number).map(|batch| writer.write(&compacted(batch)?)).transpose()?;
-            Ok(writer.into_inner()?)
-        };
-        Ok(PyBytes::new(py, &py.detach(write).map_err(raised)?))
+    fn stream(&self) -> PyRecordBatchReader {
+        export::stream(&self.0)
     }
 
     fn rows(&self) -> usize {
@@ -135,13 +112,6 @@ impl Answer {
     }
 
     fn text(&self) -> PyResult<String> {
-        self.0.text().map_err(raised)
+        self.0.text().map_err(to_exception)
     }
-}
-
-/// IPC writes all the text that a view's buffers hold, such as a whole vocabulary, with each batch.
-fn compacted(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
-    let compact = |own: &ArrayRef| own.as_string_view_opt().map_or(Arc::clone(own), |views| Arc::new(views.gc()));
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    RecordBatch::try_new_with_options(batch.schema(), batch.columns().iter().map(compact).collect(), &options)
 }

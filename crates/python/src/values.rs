@@ -1,9 +1,9 @@
-//! Python's values as `$name`.
+//! Converts the parameters of `Session.sql` into the values of SQL's `$name` variables.
 
 use phenosql::Variable;
 use pyo3::prelude::*;
 
-/// From the pair of a kind and a value that `_values.py` makes.
+/// Converts the `(kind, value)` pair that `encode_parameter` in `_values.py` returns.
 pub fn variable(pair: &Bound<PyAny>) -> PyResult<Variable> {
     let (kind, value): (String, Bound<PyAny>) = pair.extract()?;
     Ok(match kind.as_str() {

@@ -1,11 +1,13 @@
 import datetime
 import json
 import logging
+import pickle
 import signal
 import subprocess
 import sys
 import threading
 import time
+import weakref
 from pathlib import Path
 
 import duckdb
@@ -27,7 +29,7 @@ EVENTS = {
 ENDLESS = "SELECT count(*) FROM simulate_ehr(100000000)"
 
 
-def one(session, sql, **params):
+def first_value(session, sql, **params):
     return session.sql(sql, **params).to_arrow().column(0)[0].as_py()
 
 
@@ -51,7 +53,7 @@ def test_every_kind_of_frame_gives_the_graph_of_the_definition(frame):
     assert edges == [
         {"patient_id": 1, "source": "042", "target": EVENTS["code"][1], "weight": pytest.approx(np.exp(-1) / 2)}
     ]
-    assert one(session, "SELECT count(DISTINCT patient_id) FROM events") == 2
+    assert first_value(session, "SELECT count(DISTINCT patient_id) FROM events") == 2
 
 
 def test_results_convert_without_loss():
@@ -65,33 +67,106 @@ def test_results_convert_without_loss():
 
     events = session.sql("SELECT * FROM simulate_ehr(500)")
     session.register("again", events)
-    assert len(events.to_pandas()) == one(session, "SELECT count(*) FROM again") > 30_000
+    assert len(events.to_pandas()) == first_value(session, "SELECT count(*) FROM again") > 30_000
     assert session.sql("SELECT * FROM again WHERE false").to_polars().columns == ["patient_id", "time", "code"]
     assert session.sql("CREATE VIEW v AS SELECT 1").to_arrow().shape == (0, 0)
+
+
+def addresses(table):
+    return [chunk.buffers()[1].address for chunk in table["value"].chunks]
+
+
+def test_numbers_reach_pyarrow_without_a_copy_and_outlive_their_session():
+    result = phenosql.connect().sql("SELECT value, 'code ' || value AS code FROM range(20000)")
+    first = result.to_arrow()
+    second = pa.table(result)
+    assert addresses(first) == addresses(second)
+    del result, second
+    assert sorted(first["value"].to_pylist()) == list(range(20000))
+
+
+def test_a_saved_result_has_no_text_of_rows_that_were_left_out():
+    session = phenosql.connect()
+    notes = pa.array(["a note that is selected", "a note that is withheld"], pa.string_view())
+    session.register("t", pa.table({"note": notes}))
+    saved = pickle.dumps(session.sql("SELECT * FROM t LIMIT 1").to_arrow())
+    assert b"is selected" in saved and b"is withheld" not in saved
+
+
+def test_a_registered_table_keeps_none_of_pythons_memory():
+    session = phenosql.connect()
+    ids = np.arange(20000)
+    codes = pa.array(["a code of more than twelve bytes", None] * 10000)
+    table = pa.table(
+        {
+            "id": ids,
+            "text": codes,
+            "viewed": codes.cast(pa.string_view()),
+            "category": codes.dictionary_encode(),
+            "nested": pa.array([[{"a": 1}], None] * 10000),
+            "flag": pa.array([True, None, False, True] * 5000),
+        }
+    ).slice(3)
+    expected = table.to_pylist()
+    session.register("t", table)
+    ids[:] = 0
+    owner = weakref.ref(ids)
+    del ids, table
+    assert owner() is None
+    rows = session.sql("SELECT * FROM t").to_arrow()
+    assert sorted(rows.to_pylist(), key=lambda row: row["id"]) == expected
+    assert max(len(batch) for batch in rows.to_batches()) == 8192
+
+
+def test_a_registered_table_larger_than_the_memory_limit_can_be_sorted():
+    session = phenosql.connect(threads=1, memory_limit="30M")
+    session.register("t", pa.table({"id": np.arange(4_000_000)}))
+    assert first_value(session, "SELECT id FROM t ORDER BY id DESC") == 3_999_999
+
+
+def test_streams_that_call_back_into_python_do_not_deadlock():
+    batch = pa.record_batch({"id": np.arange(1000)})
+
+    def stream():
+        return pa.RecordBatchReader.from_batches(batch.schema, (batch for _ in range(50)))
+
+    session = phenosql.connect()
+    for frame in [stream(), duckdb.connect().from_arrow(stream())]:
+        session.register("t", frame)
+        assert first_value(session, "SELECT count(*) FROM t") == 50_000
 
 
 def test_parameters_keep_their_types_and_never_become_sql(tmp_path):
     session = phenosql.connect()
     moment = datetime.datetime(2020, 1, 2, 3, 4, 5, 6)
     for value in ["42", "'; DROP TABLE t; --", "$query", -7, 0.1, 2.0, 1e-9, True, None, DAY, moment, ["a", "1"]]:
-        found = one(session, "SELECT $query", query=value)
-        assert found == value and isinstance(found, type(value))
-    assert one(
+        returned = first_value(session, "SELECT $query", query=value)
+        assert returned == value and isinstance(returned, type(value))
+    assert first_value(
         session, "SELECT $t", t=moment.replace(tzinfo=datetime.timezone(datetime.timedelta(hours=1)))
     ) == moment.replace(hour=2, tzinfo=datetime.timezone.utc)
-    assert one(session, "SELECT $t + $gap", t=moment, gap=datetime.timedelta(-1.5)) == moment - datetime.timedelta(1.5)
-    assert one(session, "SELECT count(*) FROM range(9) WHERE value IN $ids", ids=np.array([1, 2, 30])) == 2
+    assert first_value(
+        session, "SELECT $t + $gap", t=moment, gap=datetime.timedelta(-1.5)
+    ) == moment - datetime.timedelta(1.5)
+    assert first_value(session, "SELECT count(*) FROM range(9) WHERE value IN $ids", ids=np.array([1, 2, 30])) == 2
     assert (
-        one(session, "COPY (SELECT 5 AS a) TO '$f/a.parquet'; SELECT a FROM $p", f=tmp_path, p=tmp_path / "a.parquet")
+        first_value(
+            session, "COPY (SELECT 5 AS a) TO '$f/a.parquet'; SELECT a FROM $p", f=tmp_path, p=tmp_path / "a.parquet"
+        )
         == 5
     )
     session.register("e", pa.table(EVENTS))
-    assert one(session, "SELECT count(*) FROM temporal_graph(e, $r, $d)", r=30.0, d=datetime.timedelta(200)) == 6
     assert (
-        one(session, "SELECT count(*) FROM (VALUES ('250.0'), ('250')) WHERE column1 IN $x", x=["250.0", np.nan]) == 1
+        first_value(session, "SELECT count(*) FROM temporal_graph(e, $r, $d)", r=30.0, d=datetime.timedelta(200)) == 6
     )
-    assert one(session, "SELECT count(*) FROM e WHERE code IN $none", none=[]) == 0
-    assert one(session, "SELECT count(*) FROM e WHERE code NOT IN $none", none=[]) == 4
+    assert (
+        first_value(
+            session, "SELECT count(*) FROM (VALUES ('250.0'), ('250')) WHERE column1 IN $x", x=["250.0", np.nan]
+        )
+        == 1
+    )
+    assert first_value(session, "SELECT count(*) FROM e WHERE code IN $none", none=[]) == 0
+    assert first_value(session, "SELECT count(*) FROM e WHERE code NOT IN $none", none=[]) == 4
     for odd in [["1", 1], b"bytes", {"a": 1}, 2**70, pd.DataFrame(EVENTS), np.datetime64("2020-01-01", "ns")]:
         with pytest.raises(TypeError, match="a parameter cannot be"):
             session.sql("SELECT $odd", odd=odd)
@@ -123,7 +198,7 @@ def test_ctrl_c_from_another_thread_stops_a_query_and_keeps_the_session():
     threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         session.sql(ENDLESS)
-    assert one(session, "SELECT 1") == 1
+    assert first_value(session, "SELECT 1") == 1
     time.sleep(2)
     before = time.process_time()
     time.sleep(0.5)
@@ -145,7 +220,8 @@ def some_patients(tmp_path, monkeypatch):
 
 
 def test_the_command_and_a_session_run_the_main_study_alike(some_patients):
-    command, study = [sys.executable, "-m", "phenosql"], ROOT / "sql/heart_failure.sql"
+    command = [sys.executable, "-m", "phenosql"]
+    study = ROOT / "sql/heart_failure.sql"
     printed = subprocess.check_output([*command, "run", study, "--format", "json"], text=True)
     assert {row["method"] for row in json.loads(printed.splitlines()[1])} == {"signatures", "counts", "edges"}
     scores = pl.read_parquet("out/heart_failure_scores.parquet")

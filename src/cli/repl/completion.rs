@@ -1,87 +1,96 @@
-//! What may come next where the cursor is.
+//! Tab completion of commands, tables, columns, functions and named arguments.
 
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::commands::COMMANDS;
-use super::editor::{KEYWORDS, tokens};
-use crate::cli::job::Runner;
+use super::syntax::{KEYWORDS, Tokenized, tokenize};
+use crate::cli::runner::Runner;
 use crate::engine::tables;
 use crate::functions::manual;
 use crate::session::diagnosis::function_names;
 use crate::session::variables::is_name_part;
 
+/// The names in the session that a word can be completed to.
 #[derive(Default)]
-pub struct Names {
+pub struct Completions {
     pub functions: Vec<String>,
     tables: Vec<String>,
-    /// Of the tables, and of the last result.
+    /// The columns of every table, and of the last result.
     columns: Vec<String>,
 }
 
-impl Names {
+impl Completions {
     pub fn of(runner: &mut Runner) -> Self {
-        let tables = runner.shell.wait(async |session| Ok(tables(session.context()).await?)).unwrap_or_default();
-        let last = runner.report.iter().flat_map(|own| own.sections.last()).map(|own| own.rows.kept.schema());
-        let schemas: Vec<_> = tables.iter().map(|(_, table)| table.schema()).chain(last).collect();
-        let columns = schemas.iter().flat_map(|own| own.fields()).map(|own| own.name().clone());
+        let tables = runner.supervisor.wait(async |session| Ok(tables(session.context()).await?)).unwrap_or_default();
+        let last_result = runner.last_section().map(|section| section.rows.kept.schema());
+        let schemas: Vec<_> = tables.iter().map(|(_, table)| table.schema()).chain(last_result).collect();
+        let columns = schemas.iter().flat_map(|schema| schema.fields()).map(|field| field.name().clone());
         Self {
-            functions: function_names(runner.shell.session.context()),
+            functions: function_names(runner.supervisor.session.context()),
             columns: columns.filter(|name| name.chars().all(is_name_part)).collect(),
             tables: tables.into_iter().map(|(name, _)| name).collect(),
         }
     }
 
-    /// Where the word before the cursor begins, and its completions. `None` where a path is due.
-    pub fn complete(&self, before: &str) -> Option<(usize, Vec<String>)> {
-        let start = before.trim_end_matches(is_name_part).len();
-        let (context, word) = (&before[..start], before[start..].to_lowercase());
-        let ours = || manual::names().map(String::from);
-        let groups: Vec<Vec<String>> = match context.trim() {
-            "." => vec![COMMANDS.iter().map(|own| own.0[1..].to_owned()).collect()],
-            ".help" => vec![ours().collect()],
+    /// Returns where the word at the cursor begins, and its completions. Returns `None` where a path is expected.
+    pub fn complete(&self, before_cursor: &str) -> Option<(usize, Vec<String>)> {
+        let start = before_cursor.trim_end_matches(is_name_part).len();
+        let prefix = before_cursor[start..].to_lowercase();
+        for mut names in self.candidates(&before_cursor[..start])? {
+            names.retain(|name| name.to_lowercase().starts_with(&prefix));
+            if !names.is_empty() {
+                names.sort();
+                names.dedup();
+                return Some((start, names));
+            }
+        }
+        Some((start, Vec::new()))
+    }
+
+    /// Returns the names that may follow `context`, in tiers. Only the first tier that has a match is offered.
+    fn candidates(&self, context: &str) -> Option<Vec<Vec<String>>> {
+        Some(match context.trim() {
+            "." => vec![COMMANDS.iter().map(|(name, ..)| name[1..].to_owned()).collect()],
+            ".help" => vec![manual::names().map(String::from).collect()],
             ".schema" => vec![self.tables.clone()],
             ".format" => vec![["table", "csv", "json"].map(String::from).into()],
             command if command.starts_with('.') => return None,
-            _ => {
-                let (earlier, is_whole) = tokens(context);
-                let earlier: Vec<_> =
-                    earlier.into_iter().map(|own| own.0).filter(|own| !matches!(own, Token::Whitespace(_))).collect();
-                let calls = |names: &mut dyn Iterator<Item = String>| names.map(|name| name + "(").collect::<Vec<_>>();
-                let is_relation =
-                    earlier.last().is_some_and(|own| ["FROM", "JOIN"].contains(&&*own.to_string().to_uppercase()));
-                let keywords = KEYWORDS.split(' ').map(String::from).collect();
-                let relations = [self.tables.clone(), calls(&mut ours())].concat();
-                match arguments_here(&earlier) {
-                    _ if !is_whole => return None,
-                    _ if is_relation => vec![relations],
-                    Some(arguments) => vec![[arguments, relations].concat(), self.columns.clone()],
-                    // The user's own names come before DataFusion's hundreds of functions.
-                    None => vec![
-                        [self.columns.clone(), relations, keywords].concat(),
-                        calls(&mut self.functions.iter().cloned()),
-                    ],
-                }
-            }
-        };
-        let matching =
-            |names: Vec<String>| names.into_iter().filter(|own| own.to_lowercase().starts_with(&word)).collect();
-        let mut found: Vec<_> =
-            groups.into_iter().map(matching).find(|own: &Vec<_>| !own.is_empty()).unwrap_or_default();
-        found.sort();
-        found.dedup();
-        Some((start, found))
+            _ => self.sql_candidates(context)?,
+        })
+    }
+
+    fn sql_candidates(&self, context: &str) -> Option<Vec<Vec<String>>> {
+        let Tokenized { tokens, is_whole } = tokenize(context);
+        if !is_whole {
+            return None;
+        }
+        let tokens: Vec<_> =
+            tokens.into_iter().map(|(token, _)| token).filter(|token| !matches!(token, Token::Whitespace(_))).collect();
+        let relations = self.tables.iter().cloned().chain(manual::names().map(|name| format!("{name}("))).collect();
+        if tokens.last().is_some_and(|token| ["FROM", "JOIN"].contains(&&*token.to_string().to_uppercase())) {
+            return Some(vec![relations]);
+        }
+        if let Some(arguments) = named_arguments(&tokens) {
+            return Some(vec![[arguments, relations].concat(), self.columns.clone()]);
+        }
+        // The user's names come before DataFusion's hundreds of functions.
+        let keywords = KEYWORDS.split(' ').map(String::from).collect();
+        let calls = self.functions.iter().map(|name| format!("{name}(")).collect();
+        Some(vec![[self.columns.clone(), relations, keywords].concat(), calls])
     }
 }
 
-/// The arguments of the call of ours that is open, if one may begin here.
-fn arguments_here(earlier: &[Token]) -> Option<Vec<String>> {
-    earlier.last().filter(|own| matches!(own, Token::Comma | Token::LParen))?;
+/// Returns `name => ` for each argument of the innermost open call, if it is of one of phenosql's functions and an
+/// argument may begin after `tokens`.
+fn named_arguments(tokens: &[Token]) -> Option<Vec<String>> {
+    tokens.last().filter(|token| matches!(token, Token::Comma | Token::LParen))?;
     let mut depth = 0;
-    let open = earlier.iter().rposition(|own| {
-        depth += i32::from(matches!(own, Token::RParen | Token::RBracket))
-            - i32::from(matches!(own, Token::LParen | Token::LBracket));
+    let open_bracket = tokens.iter().rposition(|token| {
+        depth += i32::from(matches!(token, Token::RParen | Token::RBracket))
+            - i32::from(matches!(token, Token::LParen | Token::LBracket));
         depth < 0
     })?;
-    let entry = manual::find(&earlier.get(open.checked_sub(1)?)?.to_string().to_lowercase())?;
-    Some(entry.arguments.iter().map(|own| format!("{} => ", own.name)).collect())
+    let function = tokens.get(open_bracket.checked_sub(1)?)?.to_string().to_lowercase();
+    let entry = manual::find(&function)?;
+    Some(entry.arguments.iter().map(|argument| format!("{} => ", argument.name)).collect())
 }

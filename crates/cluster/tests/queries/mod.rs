@@ -14,7 +14,7 @@ const TABLES: &str = "
     CREATE VIEW a AS SELECT * FROM '{tmp}/a'; CREATE VIEW b AS SELECT * FROM '{tmp}/b.parquet';
     CREATE TABLE c AS SELECT * FROM b WHERE v = 1;";
 
-/// Each `$name` is one of its choices. `$x` and `$y` are relations.
+/// The grammar of the queries. Each `$name` is replaced by one of its choices, and `$x` and `$y` by random relations.
 const CHOICES: &[(&str, &[&str])] = &[
     (
         "$table",
@@ -91,7 +91,7 @@ fn relation(rng: &mut ChaCha8Rng, depth: usize) -> String {
     let start = if depth == 0 { "$table" } else { "$query" }.to_owned();
     let sql = CHOICES.iter().fold(start, |sql, (name, choices)| sql.replace(name, choices.choose(rng).unwrap()));
     let Some(deepest) = depth.checked_sub(1) else { return sql };
-    let other = rng.random_range(0..=deepest);
+    let other_depth = rng.random_range(0..=deepest);
     sql.replace("$x", &format!("({}) x", relation(rng, deepest)))
-        .replace("$y", &format!("({}) y", relation(rng, other)))
+        .replace("$y", &format!("({}) y", relation(rng, other_depth)))
 }

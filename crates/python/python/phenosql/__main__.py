@@ -7,7 +7,7 @@ from . import _native
 
 
 def main() -> None:
-    # The command stops its own work, and Python's handler would raise afterwards.
+    # The command handles Ctrl-C itself. Python's handler would raise KeyboardInterrupt after it had returned.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     sys.exit(_native.main(["phenosql", *sys.argv[1:]]))
 

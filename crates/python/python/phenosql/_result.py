@@ -1,4 +1,4 @@
-"""The rows that a statement gave."""
+"""The rows that a statement returned."""
 
 from __future__ import annotations
 
@@ -13,30 +13,32 @@ if TYPE_CHECKING:
 
 
 class Result:
-    """Held in memory, so it can be converted any number of times. A notebook draws it as a report would."""
+    """A result is held in memory, so it can be read any number of times. A notebook draws it as a report would."""
 
     def __init__(self, session: _native.Session, answer: _native.Answer) -> None:
-        self._session, self._answer = session, answer
+        self._session = session
+        self._answer = answer
 
     def to_arrow(self) -> pyarrow.Table:
+        """Returns a PyArrow table. Its numbers and times share the result's memory."""
         import pyarrow as pa
 
-        messages = (self._answer.message(number) for number in range(len(self._answer)))
-        return pa.concat_tables(pa.ipc.open_stream(own).read_all() for own in messages)
+        return pa.RecordBatchReader.from_stream(self._answer.stream()).read_all()
 
     def to_pandas(self) -> pandas.DataFrame:
-        """Integers and booleans with nulls keep their types, since as floats long ids would be rounded."""
+        """Returns a pandas frame. Integers and booleans with nulls keep their types, since floats round long ids."""
         import pandas as pd
         import pyarrow as pa
 
         table = self.to_arrow()
         frame = table.to_pandas(date_as_object=False)
-        for at, column in enumerate(table.columns):
+        for position, column in enumerate(table.columns):
             if column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
-                frame.isetitem(at, column.to_pandas(types_mapper=pd.ArrowDtype))
+                frame.isetitem(position, column.to_pandas(types_mapper=pd.ArrowDtype))
         return frame
 
     def to_polars(self) -> polars.DataFrame:
+        """Returns a Polars frame."""
         import polars as pl
 
         return pl.DataFrame(self.to_arrow())

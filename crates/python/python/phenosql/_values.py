@@ -1,4 +1,4 @@
-"""Python's values as SQL constants."""
+"""Encodes the parameters of `Session.sql` for the native module, which makes SQL constants of them."""
 
 import datetime
 import math
@@ -7,8 +7,12 @@ import sys
 from collections.abc import Iterable, Mapping
 
 
-def constant(value: object) -> tuple[str, object]:
-    """A kind that the native part knows or an Arrow type, and the value's text or items."""
+def encode_parameter(value: object) -> tuple[str, object]:
+    """Returns a kind and a payload, which is the value's text or a list's encoded items.
+
+    The kind is "null", "text", "list", "spelled" for a number or boolean that is read as SQL would read its spelling,
+    or the name of an Arrow type to cast the text to.
+    """
     if _is_missing(value):
         return "null", None
     match value:
@@ -35,18 +39,18 @@ def constant(value: object) -> tuple[str, object]:
         case _ if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
             # A NumPy time can give its item as a bare count of nanoseconds.
             if "time" not in type(value).__name__ or not isinstance(value.item(), int):
-                return constant(value.item())
+                return encode_parameter(value.item())
         case Iterable() if not isinstance(value, bytes | Mapping) and not hasattr(value, "columns"):
-            return "list", _items(value)
+            return "list", _encode_items(value)
     raise TypeError(
         f"a parameter cannot be this {type(value).__name__}; pass text, a number, a date or a list, or register a table"
     )
 
 
-def _items(values: Iterable[object]) -> list[tuple[str, object]]:
-    """SQL would compare text with a list that has a number in it as numbers, and take '250.0' for '250.00'."""
-    # NaN is how pandas marks a gap, even among text.
-    items = [("null", None) if own == ("Float64", "nan") else own for own in map(constant, values)]
+def _encode_items(values: Iterable[object]) -> list[tuple[str, object]]:
+    """Refuses to mix text with numbers, since SQL would compare them as numbers and take '250.0' for '250.00'."""
+    # NaN is how pandas marks a missing value, even among text.
+    items = [("null", None) if item == ("Float64", "nan") else item for item in map(encode_parameter, values)]
     if len({kind == "text" for kind, _ in items if kind != "null"}) > 1:
         raise TypeError("a parameter cannot be a list that mixes text with other values")
     return items

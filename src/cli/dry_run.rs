@@ -1,4 +1,4 @@
-//! `--check`: plans a statement in full, and leaves behind only the columns that later ones will look for.
+//! Implements `--check`, which plans each statement in full without running it.
 
 use std::sync::Arc;
 
@@ -9,9 +9,11 @@ use datafusion::logical_expr::{DdlStatement, EmptyRelation, LogicalPlan};
 
 use crate::session::Session;
 use crate::session::script::Statement;
-use crate::sources::Rehearsal;
+use crate::sources::DryRunOutputs;
 
-pub async fn rehearse(session: &Session, statement: &Statement) -> Result<()> {
+/// Plans `statement`. A table or file that it would write is left with its columns but no rows, so that later statements
+/// can be planned against it.
+pub async fn dry_run(session: &Session, statement: &Statement) -> Result<()> {
     let context = session.context();
     let state = context.state();
     let mut plan = session.plan(statement).await?;
@@ -23,9 +25,9 @@ pub async fn rehearse(session: &Session, statement: &Statement) -> Result<()> {
             table.input = Arc::new(LogicalPlan::EmptyRelation(no_rows));
         }
         LogicalPlan::Copy(copy) => {
-            let rehearsal: Arc<Rehearsal> = state.config().get_extension().unwrap_or_default();
-            let columns = read_back(copy, state.optimize(&copy.input)?.schema().as_arrow());
-            rehearsal.pretend_written(&copy.output_url, columns);
+            let planned_files: Arc<DryRunOutputs> = state.config().get_extension().unwrap_or_default();
+            let columns = schema_when_read(copy, state.optimize(&copy.input)?.schema().as_arrow());
+            planned_files.pretend_written(&copy.output_url, columns);
         }
         _ => {}
     }
@@ -33,10 +35,11 @@ pub async fn rehearse(session: &Session, statement: &Statement) -> Result<()> {
     context.execute_logical_plan(plan).await?.create_physical_plan().await.map(drop)
 }
 
-fn read_back(copy: &CopyTo, written: &Schema) -> SchemaRef {
-    let fields = written.fields().iter().map(|own| {
-        let data_type = if copy.partition_by.contains(own.name()) { &DataType::Utf8 } else { own.data_type() };
-        Field::new(own.name().to_lowercase(), data_type.clone(), true)
+/// Returns the columns that reading the output of `copy` would give.
+fn schema_when_read(copy: &CopyTo, written: &Schema) -> SchemaRef {
+    let fields = written.fields().iter().map(|field| {
+        let data_type = if copy.partition_by.contains(field.name()) { &DataType::Utf8 } else { field.data_type() };
+        Field::new(field.name().to_lowercase(), data_type.clone(), true)
     });
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
