@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Db, PHENOSQL, command, outcome_of, repository, workspace};
 
+/// This job writes a file, a folder and a partitioned folder. Every row holds the number of the run that wrote it.
 const JOB: &str = "CREATE VIEW v AS SELECT $run AS run, value % 3 AS part, value FROM range($rows);
     COPY v TO 'out/file.parquet'; COPY v TO 'out/folder/' STORED AS CSV; COPY v TO 'out/parts' PARTITIONED BY (part)";
 const OUTPUTS: [&str; 3] = ["file.parquet", "folder", "parts"];
@@ -20,15 +21,16 @@ fn start(folder: &Path, sql: &str, run: u32, rows: u32) -> Child {
     Command::new(PHENOSQL).current_dir(folder).args(["-c", sql]).args(settings).stderr(Stdio::null()).spawn().unwrap()
 }
 
-/// The run that wrote each output, which must have all of that run's rows and no others.
+/// Returns the run that wrote each output. An output must have all of that run's rows and no others.
 fn writers(db: &Db, rows: u32) -> [u32; 3] {
     OUTPUTS.map(|name| {
-        let found = db.rows(&format!("SELECT run, count(*) FROM '{{tmp}}/out/{name}' GROUP BY 1"));
-        assert!(found.len() == 1 && found[0][1] == rows.to_string(), "{name}: {found:?}");
-        found[0][0].parse().unwrap()
+        let runs = db.rows(&format!("SELECT run, count(*) FROM '{{tmp}}/out/{name}' GROUP BY 1"));
+        assert!(runs.len() == 1 && runs[0][1] == rows.to_string(), "{name}: {runs:?}");
+        runs[0][0].parse().unwrap()
     })
 }
 
+/// Returns the sorted names in the output folder, with any temporary files among them.
 fn listing(db: &Db) -> Vec<String> {
     let entries = fs::read_dir(db.folder.path().join("out")).into_iter().flatten();
     let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
@@ -38,27 +40,34 @@ fn listing(db: &Db) -> Vec<String> {
 
 #[test]
 fn after_a_kill_at_any_moment_each_output_is_the_old_or_the_new_and_the_next_run_clears_up() {
-    let (db, mut random, rows) = (Db::new(), ChaCha8Rng::seed_from_u64(1), 3000);
-    let (mut previous, mut left_behind, mut partly_done, mut span) = ([0; 3], 0, 0, Duration::ZERO);
+    let db = Db::new();
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    let rows = 3000;
+    let mut previous_writers = [0; 3];
+    let mut job_duration = Duration::ZERO;
+    let mut kills_with_leftovers = 0;
+    let mut kills_between_outputs = 0;
     for run in 0..=100 {
-        // Timed anew now and then, since other tests load the machine unevenly.
+        // The job is timed again now and then, because other tests load the machine unevenly.
         if run % 20 == 0 {
             let started = Instant::now();
             assert!(start(db.folder.path(), JOB, run, rows).wait().unwrap().success());
-            (span, previous) = (started.elapsed(), [run; 3]);
+            job_duration = started.elapsed();
+            previous_writers = [run; 3];
             assert_eq!(listing(&db), OUTPUTS);
         }
-        let mut child = start(db.folder.path(), JOB, 1000 + run, rows);
-        std::thread::sleep(span.mul_f64(random.random_range(0.1..1.0)));
+        let killed_run = 1000 + run;
+        let mut child = start(db.folder.path(), JOB, killed_run, rows);
+        std::thread::sleep(job_duration.mul_f64(rng.random_range(0.1..1.0)));
         child.kill().unwrap();
         child.wait().unwrap();
-        let now = writers(&db, rows);
-        assert!(now.iter().zip(previous).all(|(&own, old)| own == old || own == 1000 + run));
-        left_behind += usize::from(listing(&db).len() > 3);
-        partly_done += usize::from(now[0] == 1000 + run && now[2] != now[0]);
-        previous = now;
+        let current_writers = writers(&db, rows);
+        assert!(current_writers.iter().zip(previous_writers).all(|(&new, old)| new == old || new == killed_run));
+        kills_with_leftovers += usize::from(listing(&db).len() > 3);
+        kills_between_outputs += usize::from(current_writers[0] == killed_run && current_writers[2] != killed_run);
+        previous_writers = current_writers;
     }
-    assert!(left_behind > 0 && partly_done > 0, "no kill came while writing");
+    assert!(kills_with_leftovers > 0 && kills_between_outputs > 0, "no kill came while writing");
 }
 
 #[test]
@@ -132,11 +141,12 @@ fn a_check_plans_the_whole_script_and_does_no_work() {
         COPY e TO 'out/e' PARTITIONED BY (code);
         SELECT * FROM signature_transform(temporal_graph('out/e/*/*.parquet', 30, 90), './out/model.parquet');\n";
     let check = |sql: &str| command(folder.path(), &["--check", "-c", sql]);
-    assert_eq!((check(script).code, check(script).stdout.as_str()), (Some(0), ""));
-    for (last, code) in
+    let outcome = check(script);
+    assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(0), ""));
+    for (last_statement, code) in
         [("SELECT cod FROM e", 2), ("SELECT * FROM signature_edges('out/e')", 2), ("SELECT * FROM 'x.csv'", 3)]
     {
-        let outcome = check(&format!("{script}{last}"));
+        let outcome = check(&format!("{script}{last_statement}"));
         assert!(outcome.code == Some(code) && outcome.stderr.starts_with("error: -c:5:"), "{}", outcome.stderr);
     }
     for study in ["heart_failure", "paper_heart_failure", "paper_hospitalisation", "train"] {
@@ -151,7 +161,9 @@ fn a_run_record_has_counts_and_no_patient_data() {
     let db = Db::new();
     db.write("e.csv", "patient_id,time,code\nP77,1,secret\nP77,2,secret\nP77,,secret\nP78,1,secret\n");
     let sql = "CREATE TABLE g AS SELECT * FROM temporal_graph('e.csv', $r, 9);
-        COPY g TO 'g.parquet';\nSELECT * FROM 'g.parquet' WHERE patient_id >= $patient;\nSELECT CAST(source AS INT) FROM g";
+        COPY g TO 'g.parquet';
+        SELECT * FROM 'g.parquet' WHERE patient_id >= $patient;
+        SELECT CAST(source AS INT) FROM g";
     let outcome =
         command(db.folder.path(), &["-c", sql, "--record", "run.json", "--set", "r=3", "--set", "patient=P77"]);
     let text = fs::read_to_string(db.folder.path().join("run.json")).unwrap();
@@ -159,7 +171,7 @@ fn a_run_record_has_counts_and_no_patient_data() {
     let record: Value = serde_json::from_str(&text).unwrap();
     assert_eq!(json!([record["status"], record["exit_code"], record["parameters"]["r"]]), json!(["bad data", 3, "3"]));
     assert_eq!(record["versions"]["phenosql"], env!("CARGO_PKG_VERSION"));
-    let counts = |own: &Value| json!([own["line"], own["rows_in"], own["rows_out"], own["skipped_rows"]]);
+    let counts = |step: &Value| json!([step["line"], step["rows_in"], step["rows_out"], step["skipped_rows"]]);
     let statements: Vec<_> = record["statements"].as_array().unwrap().iter().map(counts).collect();
     assert_eq!(json!(statements), json!([[1, 4, 2, 1], [2, 0, 2, 0], [3, 2, 2, 0], [4, 0, null, 0]]));
     assert_eq!(counts(&record["statements"][0]["calls"][0]), json!([null, 4, 2, 1]));

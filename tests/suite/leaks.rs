@@ -13,7 +13,7 @@ const PATIENTS: usize = 40;
 #[derive(Clone, Copy)]
 struct Event {
     patient: usize,
-    /// When it truly happened, on the local clock.
+    /// The time at which the event happened, on the local clock.
     time: NaiveDateTime,
     /// Whether the record has the hour, or only the date.
     has_hour: bool,
@@ -21,27 +21,33 @@ struct Event {
 }
 
 impl Event {
+    /// Returns the time that the record shows, which is midnight if it has no hour.
     fn recorded(&self) -> NaiveDateTime {
         if self.has_hour { self.time } else { self.time.date().into() }
     }
 }
 
+/// A way to store events and read them back.
 #[derive(Clone, Copy, Debug)]
 enum Reader {
+    /// A `UNION ALL` of a table of dates and a table of timestamps.
     Union,
     Parquet,
+    /// A folder with one file of dates and one of timestamps.
     ParquetShards,
     Csv,
     Meds,
+    /// OMOP, with the hour in `measurement_datetime`.
     Omop,
+    /// OMOP, with the hour in `measurement_time`.
     OmopTimeOfDay,
 }
 
-fn rows(events: &[Event], spell: impl Fn(&Event) -> String) -> Vec<String> {
-    events.iter().map(spell).collect()
+fn format_events(events: &[Event], format: impl Fn(&Event) -> String) -> Vec<String> {
+    events.iter().map(format).collect()
 }
 
-/// Writes the events, and gives the relation that reads them.
+/// Writes the events, and returns the relation that reads them.
 fn store(db: &Db, reader: Reader, zone: Option<Tz>, events: &[Event], name: &str) -> String {
     let with_offset = |time: NaiveDateTime| match zone {
         Some(zone) => zone.from_local_datetime(&time).earliest().unwrap().to_rfc3339(),
@@ -49,23 +55,27 @@ fn store(db: &Db, reader: Reader, zone: Option<Tz>, events: &[Event], name: &str
     };
     let as_recorded =
         |event: &Event| if event.has_hour { with_offset(event.time) } else { event.time.date().to_string() };
-    let values = rows(events, |event| {
+    let values = format_events(events, |event| {
         format!("({}, '{}', '{}', {})", event.patient, event.recorded(), event.code, event.has_hour)
     });
     db.table(name, "patient_id, time, code, has_hour", &values.join(", "));
     let select =
         |time: &str, filter: &str| format!("SELECT patient_id, {time} AS time, code FROM {name} WHERE {filter}");
     let timestamps = select(&timestamp("time", zone), "true");
-    let (dates, hours) = (select("CAST(time AS DATE)", "NOT has_hour"), select(&timestamp("time", zone), "has_hour"));
+    let dates = select("CAST(time AS DATE)", "NOT has_hour");
+    let hours = select(&timestamp("time", zone), "has_hour");
     let path = format!("{{tmp}}/{name}");
     match reader {
         Reader::Union => return format!("({dates} UNION ALL {hours})"),
-        Reader::Parquet => drop(db.run(&format!("COPY ({timestamps}) TO '{path}/all.parquet'"))),
+        Reader::Parquet => {
+            db.run(&format!("COPY ({timestamps}) TO '{path}/all.parquet'"));
+        }
         Reader::ParquetShards => {
             db.run(&format!("COPY ({dates}) TO '{path}/dates.parquet'; COPY ({hours}) TO '{path}/hours.parquet'"));
         }
         Reader::Csv => {
-            let lines = rows(events, |event| format!("{},{},{}", event.patient, as_recorded(event), event.code));
+            let lines =
+                format_events(events, |event| format!("{},{},{}", event.patient, as_recorded(event), event.code));
             db.write(&format!("{name}/all.csv"), format!("patient_id,time,code\n{}", lines.join("\n")));
         }
         Reader::Meds => {
@@ -75,13 +85,15 @@ fn store(db: &Db, reader: Reader, zone: Option<Tz>, events: &[Event], name: &str
             return format!("read_meds('{path}')");
         }
         Reader::Omop | Reader::OmopTimeOfDay => {
-            let lines = rows(events, |event| {
-                let hour = match reader {
-                    _ if !event.has_hour => ",".into(),
-                    Reader::Omop => format!("{},", with_offset(event.time)),
-                    _ => format!(",{}", event.time.time()),
+            let lines = format_events(events, |event| {
+                let datetime_and_time = if !event.has_hour {
+                    ",".into()
+                } else if matches!(reader, Reader::Omop) {
+                    format!("{},", with_offset(event.time))
+                } else {
+                    format!(",{}", event.time.time())
                 };
-                format!("{},{},{},{hour}", event.patient, event.code, event.time.date())
+                format!("{},{},{},{datetime_and_time}", event.patient, event.code, event.time.date())
             });
             let header = "person_id,measurement_concept_id,measurement_date,measurement_datetime,measurement_time";
             db.write(&format!("{name}/measurement.csv"), format!("{header}\n{}", lines.join("\n")));
@@ -91,6 +103,7 @@ fn store(db: &Db, reader: Reader, zone: Option<Tz>, events: &[Event], name: &str
     format!("'{path}'")
 }
 
+/// Returns the SQL that reads a column as local time in `zone`.
 fn timestamp(column: &str, zone: Option<Tz>) -> String {
     let local = format!("CAST({column} AS TIMESTAMP)");
     zone.map_or(local.clone(), |zone| format!("arrow_cast({local}, 'Timestamp(µs, \"{zone}\")')"))
@@ -99,7 +112,7 @@ fn timestamp(column: &str, zone: Option<Tz>) -> String {
 #[test]
 fn no_event_at_or_after_the_index_time_changes_a_score_in_any_reader_or_zone() {
     use Reader::{Csv, Meds, Omop, OmopTimeOfDay, Parquet, ParquetShards, Union};
-    let mut random = ChaCha8Rng::seed_from_u64(1);
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
     let first_day = NaiveDateTime::from(NaiveDate::from_ymd_opt(2021, 2, 1).unwrap());
     let zones =
         [None, Some(Tz::UTC), Some(Tz::America__New_York), Some(Tz::Asia__Kolkata), Some(Tz::Pacific__Auckland)];
@@ -107,8 +120,8 @@ fn no_event_at_or_after_the_index_time_changes_a_score_in_any_reader_or_zone() {
         for zone in zones {
             // The days span a change of the clocks, but no time falls in the hour that it skips or repeats.
             let mut draw_time = |days: std::ops::Range<i64>| {
-                let minutes = *[0, 1, 8 * 60, 12 * 60, 22 * 60 + 50, 24 * 60 - 1].choose(&mut random).unwrap();
-                first_day + TimeDelta::days(random.random_range(days)) + TimeDelta::minutes(minutes)
+                let minutes = *[0, 1, 8 * 60, 12 * 60, 22 * 60 + 50, 24 * 60 - 1].choose(&mut rng).unwrap();
+                first_day + TimeDelta::days(rng.random_range(days)) + TimeDelta::minutes(minutes)
             };
             let index_times: Vec<_> = (0..PATIENTS).map(|_| draw_time(35..70)).collect();
             let mut times = Vec::new();
@@ -120,8 +133,7 @@ fn no_event_at_or_after_the_index_time_changes_a_score_in_any_reader_or_zone() {
                 );
                 times.push((patient, index_time));
             }
-            let event =
-                |(patient, time)| Event { patient, time, has_hour: random.random(), code: random.random_range(1..6) };
+            let event = |(patient, time)| Event { patient, time, has_hour: rng.random(), code: rng.random_range(1..6) };
             let events: Vec<_> = times.into_iter().map(event).collect();
             let past: Vec<_> = events.iter().copied().filter(|event| event.time < index_times[event.patient]).collect();
 
@@ -131,20 +143,25 @@ fn no_event_at_or_after_the_index_time_changes_a_score_in_any_reader_or_zone() {
             db.table("samples", "patient_id, moment", &samples.join(", "));
             // OMOP's times are those of the local clock.
             let index_time = timestamp("moment", zone.filter(|_| !matches!(reader, Omop | OmopTimeOfDay)));
-            db.run(&format!("CREATE TABLE cohort AS SELECT patient_id, {index_time} AS index_time, patient_id % 2 = 0 AS label FROM samples"));
-            let (all, before) = (store(&db, reader, zone, &events, "whole"), store(&db, reader, zone, &past, "past"));
+            db.run(&format!(
+                "CREATE TABLE cohort AS
+                 SELECT patient_id, {index_time} AS index_time, patient_id % 2 = 0 AS label FROM samples"
+            ));
+            let all_events = store(&db, reader, zone, &events, "whole");
+            let past_events = store(&db, reader, zone, &past, "past");
             let scores = |events: &str| {
                 let model = format!("risk_fit({events}, cohort, 'guided', k => 2, max_iter => 5)");
                 db.text(&format!("SELECT patient_id, score FROM risk_predict({events}, {model}, cohort)"))
             };
-            assert!(scores(&all) == scores(&before), "{reader:?} in {zone:?}");
+            assert!(scores(&all_events) == scores(&past_events), "{reader:?} in {zone:?}");
 
-            let is_known = |event: &&Event| {
+            // A past event at midnight on the index day cannot be told from a later event with no hour.
+            let is_known_to_be_past = |event: &&Event| {
                 let has_unknown_hour = event.recorded() == event.time.date().into();
                 !has_unknown_hour || event.time.date() < index_times[event.patient].date()
             };
-            let in_windows = db.number(&format!("SELECT count(*) FROM observation_window({all}, cohort, NULL)"));
-            assert_eq!(in_windows as usize, past.iter().filter(is_known).count(), "{reader:?} in {zone:?}");
+            let in_windows = db.number(&format!("SELECT count(*) FROM observation_window({all_events}, cohort, NULL)"));
+            assert_eq!(in_windows as usize, past.iter().filter(is_known_to_be_past).count(), "{reader:?} in {zone:?}");
         }
     }
 }
@@ -152,51 +169,16 @@ fn no_event_at_or_after_the_index_time_changes_a_score_in_any_reader_or_zone() {
 #[test]
 fn a_window_that_ends_in_the_morning_has_neither_that_evenings_death_nor_its_discharge_diagnoses() {
     let Some(omop) = public_data("mimic-iv-demo/omop") else { return };
-    let count = |end: &str| {
+    let deaths_and_redated = |end: &str| {
         Db::new().text(&format!(
-            "SELECT count(*) FILTER (WHERE domain = 'death'), count(*) FILTER (WHERE domain = 'condition' AND time > original_time) > 0
-             FROM observation_window(read_omop('{omop}'), (SELECT -626229666378242477 AS patient_id, TIMESTAMP '{end}' AS index_time), 2)"
+            "SELECT count(*) FILTER (WHERE domain = 'death'),
+                    count(*) FILTER (WHERE domain = 'condition' AND time > original_time) > 0
+             FROM observation_window(
+               read_omop('{omop}'), (SELECT -626229666378242477 AS patient_id, TIMESTAMP '{end}' AS index_time), 2)"
         ))
     };
-    assert_eq!(count("2175-07-20 08:00:00"), "0 false");
-    assert_eq!(count("2175-07-21 00:00:00"), "1 true");
-}
-
-#[test]
-fn a_double_time_keeps_its_digits_beside_a_real_index_time() {
-    let db = Db::new();
-    db.table(
-        "events",
-        "patient_id, time, code",
-        "(1, 1699999950::DOUBLE, 'before'), (1, 1700000000::DOUBLE, 'at'), (2, 0.1::DOUBLE, 'at')",
-    );
-    db.table("cohort", "patient_id, index_time", "(1, 1700000000::REAL), (2, 0.1::REAL)");
-    assert_eq!(db.text("SELECT code FROM observation_window(events, cohort, NULL)"), "before");
-}
-
-#[test]
-fn an_index_time_is_found_under_its_usual_names_and_another_date_is_refused() {
-    let db = Db::new();
-    db.run(
-        "CREATE TABLE events AS SELECT * FROM simulate_ehr(150);
-         CREATE TABLE cohort AS SELECT patient_id, DATE '2017-01-01' AS index_time,
-           bool_or(code = 'rx:lisinopril' AND time >= DATE '2017-01-01') AS label FROM events GROUP BY 1",
-    );
-    let labels = |id: &str, time: &str| format!("(SELECT patient_id AS {id}, index_time AS {time}, label FROM cohort)");
-    let scores = |labels: &str| {
-        format!("SELECT patient_id, index_time, score FROM cross_validate(events, {labels}, 'counts', 3)")
-    };
-    let expected = db.text(&scores("cohort"));
-    for (id, time) in
-        [("person_id", "index_date"), ("subject_id", "prediction_time"), ("subject_id", "\"Cohort Start Date\"")]
-    {
-        assert!(db.text(&scores(&labels(id, time))) == expected, "{time}");
-    }
-    db.is_refused(&scores(&labels("patient_id", "admitted")), "has no column index_time, but has admitted");
-    let as_text = "(SELECT patient_id, CAST(index_time AS VARCHAR) AS visit_date, label FROM cohort)";
-    db.is_refused(&format!("SELECT * FROM classifier_fit(event_counts(events), {as_text})"), "but has visit_date");
-    let two = "(SELECT patient_id, index_time AS index_date, index_time AS prediction_time, label FROM cohort)";
-    db.is_refused(&scores(two), "more than one column that could be index_time");
+    assert_eq!(deaths_and_redated("2175-07-20 08:00:00"), "0 false");
+    assert_eq!(deaths_and_redated("2175-07-21 00:00:00"), "1 true");
 }
 
 #[test]
@@ -205,14 +187,19 @@ fn coefficients_embedded_with_labels_of_noise_predict_nothing() {
     db.run("CREATE TABLE events AS SELECT * FROM simulate_ehr(800)");
     let held_out_auc = |salt: usize| {
         db.number(&format!(
-            "CREATE OR REPLACE TABLE noise AS SELECT DISTINCT patient_id, md5(concat({salt}, ' ', patient_id)) < '8' AS label FROM events;
-             CREATE OR REPLACE TABLE mixes AS SELECT * FROM signature_embed(temporal_graph(events, 30, 90), 10, 0.1, noise);
-             CREATE OR REPLACE TABLE model AS SELECT * FROM classifier_fit(mixes, (SELECT * FROM noise WHERE patient_id % 2 = 0));
-             SELECT roc_auc(label, score) FROM classifier_predict(mixes, model, (SELECT * FROM noise WHERE patient_id % 2 = 1))"
+            "CREATE OR REPLACE TABLE noise AS
+               SELECT DISTINCT patient_id, md5(concat({salt}, ' ', patient_id)) < '8' AS label FROM events;
+             CREATE OR REPLACE TABLE mixes AS
+               SELECT * FROM signature_embed(temporal_graph(events, 30, 90), 10, 0.1, noise);
+             CREATE OR REPLACE TABLE model AS
+               SELECT * FROM classifier_fit(mixes, (SELECT * FROM noise WHERE patient_id % 2 = 0));
+             SELECT roc_auc(label, score)
+             FROM classifier_predict(mixes, model, (SELECT * FROM noise WHERE patient_id % 2 = 1))"
         ))
     };
     let mean_auc = (0..4).map(held_out_auc).sum::<f64>() / 4.0;
     assert!((0.45..0.55).contains(&mean_auc), "{mean_auc}");
+    // The other regularizers would carry a sample's label into its coefficients.
     for regularizer in ["similarity", "logistic", "hinge"] {
         let call =
             format!("signature_embed(temporal_graph(events, 30, 90), 10, 0.1, noise, regularizer => '{regularizer}')");

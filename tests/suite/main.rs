@@ -1,28 +1,26 @@
-//! One test binary, since each would link DataFusion again.
+//! The integration tests. They are one program, because each separate program would link DataFusion again.
+//!
+//! A test that is only SQL with its expected rows or errors belongs in `tests/sql`, which `sql_files` runs.
 
-mod arguments;
-mod baselines;
 mod battery;
-mod chrono;
 mod classifier;
-mod cohorts;
 mod command_line;
 mod copy;
 mod csv;
 mod csv_numbers;
+mod determinism;
 mod dialect;
 mod docs;
-mod field_reports;
 mod folders;
 mod graph;
 mod harness;
+mod host;
+mod imports;
 mod jobs;
 mod leaks;
-mod metrics;
-mod missing_values;
-mod model_inputs;
 mod object_stores;
 mod omop;
+mod patterns;
 mod planner;
 mod real_data;
 mod repl;
@@ -30,7 +28,8 @@ mod report;
 mod risk;
 mod robustness;
 mod scale;
-mod signatures;
-mod sources;
+mod spills;
+mod sql_files;
 mod stored_models;
-mod weights;
+mod studies;
+mod windows;

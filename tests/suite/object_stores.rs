@@ -1,3 +1,5 @@
+//! Reading and writing object stores: one in memory, and an S3 server that the test starts on loopback.
+
 use std::sync::Arc;
 
 use futures::TryStreamExt;
@@ -8,11 +10,14 @@ use crate::harness::Db;
 
 #[test]
 fn what_an_unfinished_run_uploaded_is_never_read_and_the_next_run_clears_it() {
-    let (db, store) = (Db::new(), Arc::new(InMemory::new()));
+    let db = Db::new();
+    let store = Arc::new(InMemory::new());
     db.context.register_object_store(&"mem://b".parse().unwrap(), store.clone());
     let put = |key: &str| db.runtime.block_on(store.put(&key.into(), "x\n9\n".into())).unwrap();
     let keys = || {
-        db.runtime.block_on(store.list(Some(&"f".into())).map_ok(|own| own.location).try_collect::<Vec<_>>()).unwrap()
+        db.runtime
+            .block_on(store.list(Some(&"f".into())).map_ok(|object| object.location).try_collect::<Vec<_>>())
+            .unwrap()
     };
     let copy =
         |x| format!("COPY (SELECT {x} AS x, unnest(['a', 'b']) AS p) TO 'mem://b/f' STORED AS CSV PARTITIONED BY (p)");
@@ -30,7 +35,8 @@ fn what_an_unfinished_run_uploaded_is_never_read_and_the_next_run_clears_it() {
 
 #[test]
 fn hadoops_folder_markers_are_not_files() {
-    let (db, store) = (Db::new(), Arc::new(InMemory::new()));
+    let db = Db::new();
+    let store = Arc::new(InMemory::new());
     db.context.register_object_store(&"mem://b".parse().unwrap(), store.clone());
     db.run("COPY (SELECT 1 AS x) TO 'mem://b/events.parquet/day.parquet/0.parquet'");
     for marker in ["events.parquet", "events.parquet/day.parquet", "events.parquet/day.parquet_$folder$"] {
@@ -47,7 +53,7 @@ mod s3 {
 
     use crate::harness::{Db, Outcome, PHENOSQL, outcome_of, program};
 
-    /// SeaweedFS, on loopback.
+    /// A SeaweedFS server on loopback, which is stopped when this is dropped.
     struct Server {
         process: Child,
         port: u16,
@@ -57,16 +63,17 @@ mod s3 {
         fn start(db: &Db) -> Option<Self> {
             let weed = program("weed")?;
             let listeners = [(); 8].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-            let ports = listeners.map(|own| own.local_addr().unwrap().port());
-            let names = ["s3", "master", "volume", "filer"]
+            let ports = listeners.map(|listener| listener.local_addr().unwrap().port());
+            let port_flags = ["s3", "master", "volume", "filer"]
                 .iter()
-                .flat_map(|own| [format!("{own}.port"), format!("{own}.port.grpc")]);
-            let identity = r#"{"name":"t","credentials":[{"accessKey":"key","secretKey":"secret"}],"actions":["Admin","Read","Write","List"]}"#;
+                .flat_map(|service| [format!("{service}.port"), format!("{service}.port.grpc")]);
+            let identity = r#"{"name":"t","credentials":[{"accessKey":"key","secretKey":"secret"}],
+                "actions":["Admin","Read","Write","List"]}"#;
             db.write("s3.json", format!(r#"{{"identities":[{identity}]}}"#));
             let process = Command::new(weed)
                 .args(["server", "-s3", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.config=s3.json"])
                 .args(["-master.volumeSizeLimitMB=64", "-master.telemetry=false", "-s3.port.iceberg=0"])
-                .args(names.zip(ports).map(|(name, port)| format!("-{name}={port}")))
+                .args(port_flags.zip(ports).map(|(flag, port)| format!("-{flag}={port}")))
                 .current_dir(&db.folder)
                 .stdout(Stdio::null())
                 .stderr(Stdio::null())
@@ -74,11 +81,11 @@ mod s3 {
                 .unwrap();
             let server = Self { process, port: ports[0] };
             let url = format!("http://127.0.0.1:{}/b01", server.port);
-            let create =
+            let create_bucket =
                 ["-sf", "--noproxy", "*", "-XPUT", "--aws-sigv4", "aws:amz:us-east-1:s3", "-u", "key:secret", &url];
             let is_up = (0..300).any(|_| {
                 std::thread::sleep(Duration::from_millis(200));
-                outcome_of(Command::new("curl").args(create)).code == Some(0)
+                outcome_of(Command::new("curl").args(create_bucket)).code == Some(0)
             });
             assert!(is_up, "the S3 server did not start");
             Some(server)
@@ -122,9 +129,9 @@ mod s3 {
             assert_eq!(outcome_of(&mut server.command(&failing)).code, Some(3));
             assert_eq!(server.run(&format!("SELECT sum(weight) AS n FROM event_counts({target})")), expected);
         }
-        let in_parts = "COPY (SELECT repeat('x', 9000) AS x FROM range(2000)) TO 's3://b01/large.csv'";
+        let multipart_upload = "COPY (SELECT repeat('x', 9000) AS x FROM range(2000)) TO 's3://b01/large.csv'";
         assert_eq!(
-            server.run(&format!("{in_parts}; SELECT sum(length(x)) AS n FROM 's3://b01/large.csv'")),
+            server.run(&format!("{multipart_upload}; SELECT sum(length(x)) AS n FROM 's3://b01/large.csv'")),
             "n\n18000000\n"
         );
 
@@ -133,15 +140,18 @@ mod s3 {
         server.run(&job(0));
         let racing: Vec<_> =
             (1..5).map(|run| server.command(&job(run)).stderr(Stdio::null()).spawn().unwrap()).collect();
-        assert!(racing.into_iter().filter_map(|mut own| own.wait().unwrap().success().then_some(())).count() > 0);
+        let statuses: Vec<_> = racing.into_iter().map(|mut child| child.wait().unwrap()).collect();
+        assert!(statuses.iter().any(|status| status.success()));
         assert_eq!(server.run("SELECT count(*) AS n, count(DISTINCT run) AS runs FROM 's3://b01/p'"), "n,runs\n8,1\n");
 
-        let wrong = outcome_of(server.command("SELECT * FROM 's3://b01/e/'").env("AWS_SECRET_ACCESS_KEY", "wrong"));
-        assert_eq!(wrong.code, Some(1), "{}", wrong.stderr);
+        let wrong_secret =
+            outcome_of(server.command("SELECT * FROM 's3://b01/e/'").env("AWS_SECRET_ACCESS_KEY", "wrong"));
+        assert_eq!(wrong_secret.code, Some(1), "{}", wrong_secret.stderr);
         // The secret alone is left, so that even a broken check could not lead to a metadata address.
         let keyless = outcome_of(server.command("SELECT * FROM 's3://b01/e/'").env_remove("AWS_ACCESS_KEY_ID"));
         assert!(keyless.stderr.contains("no credentials for s3://b01"), "{}", keyless.stderr);
-        // This bucket is not public, so the server refuses an unsigned request. It is also the proxy for any other host.
+        // This bucket is not public, so the server refuses an unsigned request.
+        // The server is also the proxy for any other host.
         let mut unsigned = server.command("SELECT * FROM 's3://b01/e/'");
         unsigned
             .env("AWS_PROXY_URL", format!("http://127.0.0.1:{}", server.port))

@@ -8,6 +8,7 @@ use rexpect::session::{Options, PtySession, spawn_with_options};
 
 use crate::harness::{Db, PHENOSQL, command};
 
+/// The command, running in a pseudo-terminal of 72 columns.
 struct Terminal {
     session: PtySession,
 }
@@ -20,16 +21,20 @@ impl Terminal {
             .args(arguments)
             .current_dir(&db.folder);
         command.env("XDG_STATE_HOME", db.folder.path().join("state")).env("TERM", "xterm").env_remove("NO_COLOR");
-        let mut own = Self { session: spawn_with_options(command, Options::new().timeout_ms(Some(60_000))).unwrap() };
+        let mut terminal =
+            Self { session: spawn_with_options(command, Options::new().timeout_ms(Some(60_000))).unwrap() };
         if arguments.is_empty() {
-            own.until_prompt();
+            terminal.until_prompt();
         }
-        own
+        terminal
     }
 
+    /// Returns what was printed before the next prompt.
+    ///
     /// The editor turns bracketed paste on when it begins to read, and off when it has an entry.
     fn until_prompt(&mut self) -> String {
-        let bytes: Vec<_> = self.session.exp_string("\x1b[?2004h").unwrap().chars().map(|own| own as u8).collect();
+        let bytes: Vec<_> =
+            self.session.exp_string("\x1b[?2004h").unwrap().chars().map(|character| character as u8).collect();
         self.session.exp_string("phenosql> ").unwrap();
         console::strip_ansi_codes(&String::from_utf8_lossy(&bytes)).replace('\r', "")
     }
@@ -40,7 +45,7 @@ impl Terminal {
         self
     }
 
-    /// What was printed in answer.
+    /// Types the keys and Enter, and returns what was printed in answer.
     fn enter(&mut self, keys: &str) -> String {
         self.press(keys).press("\r").session.exp_string("\x1b[?2004l").unwrap();
         self.until_prompt()
@@ -54,7 +59,7 @@ impl Terminal {
 }
 
 #[test]
-fn editing_completion_and_highlighting() {
+fn the_editor_highlights_completes_and_recalls() {
     let db = Db::new();
     db.write("extract of today.csv", "x\n77\n");
     let mut terminal = Terminal::open(&db, &[]);
@@ -69,7 +74,7 @@ fn editing_completion_and_highlighting() {
 }
 
 #[test]
-fn commands() {
+fn dot_commands_work_and_the_history_is_kept_private() {
     let db = Db::new();
     db.write("job.sql", "CREATE TABLE t AS SELECT 1 AS n, DATE '2020-01-01' AS day;\nSELECT nn FROM t;");
     let mut terminal = Terminal::open(&db, &[]);
@@ -92,7 +97,7 @@ fn commands() {
 
     let history = db.folder.path().join("state/phenosql/history");
     assert_eq!(
-        [&history, history.parent().unwrap()].map(|own| own.metadata().unwrap().permissions().mode() & 0o777),
+        [&history, history.parent().unwrap()].map(|path| path.metadata().unwrap().permissions().mode() & 0o777),
         [0o600, 0o700]
     );
     Terminal::open(&db, &[]).press("\x1b[A\x1b[A").session.exp_string(".report").unwrap();
@@ -102,7 +107,8 @@ fn commands() {
 fn tables_fit_and_long_results_are_cut() {
     let db = Db::new();
     let mut terminal = Terminal::open(&db, &[]);
-    let wide = "SELECT value, repeat('字', 99) a, chr(27) || '[2J' b, now() c, value / 7.0 d, -value e, 1234567890123 f FROM range(100000) ORDER BY 1;";
+    let wide = "SELECT value, repeat('字', 99) a, chr(27) || '[2J' b, now() c, value / 7.0 d, -value e, \
+                1234567890123 f FROM range(100000) ORDER BY 1;";
     let table = terminal.enter(wide);
     // On a busy machine, a spinner is drawn over and over on other lines.
     let mut rows = table.lines().filter(|line| line.starts_with('│'));
@@ -125,7 +131,8 @@ fn a_long_fit_shows_progress_and_ctrl_c_stops_it_and_keeps_the_session() {
     terminal.press("half a line\x03").until_prompt();
     terminal.answers("SELECT * FROM kept;", "4321");
 
-    let folds = "SELECT * FROM cross_validate(simulate_ehr(3000), (SELECT value patient_id, value % 2 = 0 AS label FROM range(3000)), 'hinge', 100)";
+    let folds = "SELECT * FROM cross_validate(simulate_ehr(3000), \
+                 (SELECT value patient_id, value % 2 = 0 AS label FROM range(3000)), 'hinge', 100)";
     let mut job = Terminal::open(&db, &["-c", folds]);
     job.session.exp_regex("cross_validate: fold \\d+ of 100").unwrap();
     job.press("\x03").session.exp_string("interrupted").unwrap();
@@ -168,7 +175,8 @@ fn piped_input_runs_as_a_job_with_no_prompt_or_progress() {
         let output = child.wait_with_output().unwrap();
         (output.status.code(), String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
     };
-    let input = "-- a note\n.format csv\nSELECT\n';' AS a; -- more\n\n/* and\nmore */\n.format json\nSELECT count(*) AS n FROM range(30000000)";
+    let input = "-- a note\n.format csv\nSELECT\n';' AS a; -- more\n\n/* and\nmore */\n\
+                 .format json\nSELECT count(*) AS n FROM range(30000000)";
     assert_eq!(piped(input), (Some(0), "a\n;\n[{\"n\":30000000}]\n".into(), String::new()));
     let (code, stdout, stderr) = piped(".format csv\nSELECT 1 AS a;\n\nSELECT\nb;\nSELECT 2;");
     assert!(

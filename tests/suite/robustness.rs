@@ -1,5 +1,6 @@
-//! Every function, given what it should never get, answers or says what is wrong. A panic fails the test.
+//! Gives every function absurd input. It must answer or say what is wrong, and must never panic or hang.
 
+use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,48 +11,52 @@ use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::harness::{Db, command, repository};
+use crate::harness::{Db, command};
 
-/// A good call of each function.
-const CALLS: [&str; 45] = [
+/// One valid call of each table function, on the tables that `prepared` makes.
+const TABLE_CALLS: &[&str] = &[
     "read_csv('{tmp}/death.csv')",
     "read_meds('{tmp}/meds')",
     "read_omop('{tmp}')",
     "simulate_ehr(2)",
     "simulate_visits(2)",
-    "observation_window(e, c, 100)",
-    "event_pairs(e, 'a', 'b')",
-    "match_controls(c, 'index_time')",
-    "assign_folds(c, 2)",
-    "temporal_graph(e, 30, 90)",
-    "signature_embed(g, 2)",
-    "signature_fit(g, 2, 0.1, l)",
-    "signature_transform(g, m_signature)",
-    "signature_edges(m_signature)",
-    "event_counts(e)",
-    "pattern_fit(e, 0.5)",
-    "pattern_transform(e, m_pattern)",
-    "pattern_list(m_pattern)",
-    "motif_fit(e, 2, 3)",
-    "motif_transform(e, m_motif)",
-    "motif_cells(m_motif)",
-    "classifier_fit(f, l)",
-    "classifier_predict(f, m_classifier, l)",
-    "classifier_weights(m_classifier)",
-    "risk_fit(e, c, 'guided')",
-    "risk_predict(e, m_risk, c)",
-    "risk_explain(e, m_risk, c)",
-    "cross_validate(e, c, 'counts', 2)",
-    "chrono_fit(e, 2)",
-    "chrono_cluster(e, 2)",
-    "chrono_assign(e, m_chrono)",
-    "chrono_trends(m_chrono)",
-    "chrono_transitions(m_chrono)",
-    "chrono_predict(e, m_chrono, 30)",
-    "chrono_backtest(e, m_chrono)",
-    "chrono_cross_validate(e, 2, 2)",
-    "chrono_due(e, m_chrono, '2021-01-01')",
-    "model_info(m_risk)",
+    "observation_window(events, cohort, 100)",
+    "event_pairs(events, 'a', 'b')",
+    "match_controls(cohort, 'index_time')",
+    "assign_folds(cohort, 2)",
+    "temporal_graph(events, 30, 90)",
+    "signature_embed(graph, 2)",
+    "signature_fit(graph, 2, 0.1, labels)",
+    "signature_transform(graph, signature_model)",
+    "signature_edges(signature_model)",
+    "event_counts(events)",
+    "pattern_fit(events, 0.5)",
+    "pattern_transform(events, pattern_model)",
+    "pattern_list(pattern_model)",
+    "motif_fit(events, 2, 3)",
+    "motif_transform(events, motif_model)",
+    "motif_cells(motif_model)",
+    "classifier_fit(features, labels)",
+    "classifier_predict(features, classifier_model, labels)",
+    "classifier_weights(classifier_model)",
+    "risk_fit(events, cohort, 'guided')",
+    "risk_predict(events, risk_model, cohort)",
+    "risk_explain(events, risk_model, cohort)",
+    "cross_validate(events, cohort, 'counts', 2)",
+    "chrono_fit(events, 2)",
+    "chrono_cluster(events, 2)",
+    "chrono_assign(events, chrono_model)",
+    "chrono_trends(chrono_model)",
+    "chrono_transitions(chrono_model)",
+    "chrono_predict(events, chrono_model, 30)",
+    "chrono_backtest(events, chrono_model)",
+    "chrono_cross_validate(events, 2, 2)",
+    "chrono_due(events, chrono_model, '2021-01-01')",
+    "model_info(risk_model)",
+];
+
+/// One valid call of each aggregate and scalar function, on the columns of the table `rows`.
+const EXPRESSION_CALLS: &[&str] = &[
     "temporal_graph_agg(code, time, 30, 90)",
     "roc_auc(label, weight)",
     "roc_auc_ci(label, weight)",
@@ -60,9 +65,8 @@ const CALLS: [&str; 45] = [
     "confusion(label, label)",
     "icd_category('4280', 9)",
 ];
-const TABLE_FUNCTIONS: usize = 38;
 
-const ODD_VALUES: [&str; 30] = [
+const ODD_VALUES: &[&str] = &[
     "NULL",
     "0",
     "1",
@@ -92,147 +96,216 @@ const ODD_VALUES: [&str; 30] = [
     "DATE '9999-12-31'",
     "arrow_cast(2147483647, 'Date32')",
     "arrow_cast(-9223372036854775807, 'Timestamp(Microsecond, None)')",
-    "e",
+    "events",
 ];
 
+/// A call whose arguments a test can change.
+#[derive(Clone)]
+struct Call {
+    function: &'static str,
+    arguments: Vec<String>,
+    is_table_function: bool,
+}
+
+impl Call {
+    fn parse(text: &'static str) -> Self {
+        let (function, arguments) = text.strip_suffix(')').unwrap().split_once('(').unwrap();
+        let arguments = arguments.split(", ").map(String::from).collect();
+        Self { function, arguments, is_table_function: TABLE_CALLS.contains(&text) }
+    }
+
+    fn query(&self) -> String {
+        let call = format!("{}({})", self.function, self.arguments.join(", "));
+        if self.is_table_function { format!("SELECT * FROM {call}") } else { format!("SELECT {call} FROM rows") }
+    }
+
+    /// Returns the names of the optional arguments, from the usage that an unknown argument's error shows.
+    fn option_names(&self, db: &Db) -> Vec<String> {
+        let unknown_argument = Self { arguments: vec!["zzzzzzzzzzzzzzzzzzzz => 1".into()], ..self.clone() };
+        let usage = db.try_run(&unknown_argument.query()).unwrap_err().to_string();
+        usage.split(", ").filter_map(|argument| Some(argument.split_once(" => ")?.0.to_owned())).collect()
+    }
+}
+
+fn valid_calls() -> impl Iterator<Item = Call> {
+    TABLE_CALLS.iter().chain(EXPRESSION_CALLS).copied().map(Call::parse)
+}
+
+/// Returns a session with the files, tables and models that the valid calls need.
 fn prepared() -> Db {
     let db = Db::new();
     db.write("death.csv", "person_id,death_date\n1,2020-01-01\n");
     db.run(
-        "CREATE TABLE e AS SELECT value % 12 AS patient_id, DATE '2020-01-01' + CAST(value AS INT) AS time,
-                                     chr(CAST(97 + value * value % 7 AS INT)) AS code FROM range(96);
-            CREATE TABLE l AS SELECT value AS patient_id, value % 2 = 0 AS label FROM range(12);
-            CREATE TABLE c AS SELECT *, DATE '2020-06-01' AS index_time FROM l;
-            CREATE TABLE g AS SELECT * FROM temporal_graph(e, 30, 90); CREATE TABLE f AS SELECT * FROM event_counts(e);
-            CREATE TABLE rows AS SELECT *, 1.0 / (1 + patient_id) AS weight FROM e JOIN l USING (patient_id);
-            COPY e TO '{tmp}/meds/data/0.parquet'",
+        "CREATE TABLE events AS
+           SELECT value % 12 AS patient_id, DATE '2020-01-01' + CAST(value AS INT) AS time,
+                  chr(CAST(97 + value * value % 7 AS INT)) AS code FROM range(96);
+         CREATE TABLE labels AS SELECT value AS patient_id, value % 2 = 0 AS label FROM range(12);
+         CREATE TABLE cohort AS SELECT *, DATE '2020-06-01' AS index_time FROM labels;
+         CREATE TABLE graph AS SELECT * FROM temporal_graph(events, 30, 90);
+         CREATE TABLE features AS SELECT * FROM event_counts(events);
+         CREATE TABLE rows AS SELECT *, 1.0 / (1 + patient_id) AS weight FROM events JOIN labels USING (patient_id);
+         COPY events TO '{tmp}/meds/data/0.parquet'",
     );
-    for fit in CALLS.iter().filter(|call| call.contains("_fit(")) {
-        db.run(&format!("CREATE TABLE m_{} AS SELECT * FROM {fit}", fit.split('_').next().unwrap()));
+    for call in valid_calls() {
+        if let Some(kind) = call.function.strip_suffix("_fit") {
+            db.run(&format!("CREATE TABLE {kind}_model AS {}", call.query()));
+        }
     }
     db
 }
 
-fn parts(call: &str) -> (&str, Vec<String>) {
-    let (name, arguments) = call.strip_suffix(')').unwrap().split_once('(').unwrap();
-    (name, arguments.split(", ").map(String::from).collect())
+/// Returns the columns of the table that an argument names, or `None` if it names no table.
+fn table_columns(db: &Db, argument: &str) -> Option<Vec<String>> {
+    if argument.starts_with('\'') {
+        return None;
+    }
+    let description = db.try_rows(&format!("DESCRIBE {argument}")).ok()?;
+    Some(description.into_iter().map(|row| row[0].clone()).collect())
 }
 
-fn query(at: usize, arguments: &[String]) -> String {
-    let call = format!("{}({})", parts(CALLS[at]).0, arguments.join(", "));
-    if at < TABLE_FUNCTIONS { format!("SELECT * FROM {call}") } else { format!("SELECT {call} FROM rows") }
-}
-
-fn columns(db: &Db, table: &str) -> Vec<String> {
-    db.try_run(&format!("DESCRIBE {table}"))
-        .map_or(Vec::new(), |_| db.rows(&format!("DESCRIBE {table}")).into_iter().map(|row| row[0].clone()).collect())
-}
-
-/// Whether it gave rows, and not an error. The time limit is for work that would never end.
-fn survives(db: &Db, sql: &str) -> bool {
+/// Runs a query and returns whether it succeeded. The test fails if the query hangs or its error is an internal one.
+fn succeeds_or_fails_cleanly(db: &Db, sql: &str) -> bool {
+    // If the query panics, the last line of the test's output shows which it was.
     eprintln!("{sql}");
     let sql = sql.replace("{tmp}", db.folder.path().to_str().unwrap());
     let run = async { db.context.sql(&sql).await?.collect().await };
-    match db.runtime.block_on(async { tokio::time::timeout(Duration::from_secs(60), run).await }).expect("it hangs") {
-        Ok(_) => true,
-        Err(error) => {
-            let is_ours = matches!(error.find_root(), DataFusionError::Internal(_) | DataFusionError::ExecutionJoin(_));
-            let message = error.to_string();
-            let blames_a_sound_file = message.contains("file seems to be damaged") && !sql.contains("/damaged/");
-            assert!(!is_ours && !blames_a_sound_file && !message.contains("fault in phenosql"), "{sql}: {error}");
-            false
-        }
-    }
+    let outcome = db.runtime.block_on(async { tokio::time::timeout(Duration::from_secs(60), run).await });
+    let Err(error) = outcome.expect("the query hangs") else { return true };
+    let message = error.to_string();
+    let is_internal = matches!(error.find_root(), DataFusionError::Internal(_) | DataFusionError::ExecutionJoin(_))
+        || message.contains("fault in phenosql");
+    let blames_a_sound_file = message.contains("file seems to be damaged") && !sql.contains("/damaged/");
+    assert!(!is_internal && !blames_a_sound_file, "{sql}: {error}");
+    false
 }
 
+/// Returns how many random changes to try on each call.
 fn rounds() -> usize {
     std::env::var("PHENOSQL_ROUNDS").map_or(20, |rounds| rounds.parse().unwrap())
 }
 
 #[test]
-fn every_documented_function_has_a_good_call_and_takes_zero_rows() {
-    let reference = std::fs::read_to_string(repository().join("docs/functions.md")).unwrap();
-    for heading in reference.lines().filter_map(|line| line.strip_prefix("### `")) {
-        assert!(CALLS.iter().any(|call| heading.trim_end_matches('`') == parts(call).0), "{heading}");
+fn every_documented_function_has_a_valid_call() {
+    let mut documented = Vec::new();
+    for pattern in ["docs/functions.md", "docs/reference/*.md"] {
+        for page in glob::glob(pattern).unwrap() {
+            let text = fs::read_to_string(page.unwrap()).unwrap();
+            let headings = text.lines().filter(|line| line.starts_with("##"));
+            documented.extend(headings.filter_map(|heading| {
+                Some(heading.trim_start_matches('#').strip_prefix(" `")?.strip_suffix('`')?.to_owned())
+            }));
+        }
     }
+    documented.sort();
+    let mut called: Vec<_> = valid_calls().map(|call| call.function).collect();
+    called.sort_unstable();
+    assert_eq!(documented, called);
+}
+
+#[test]
+fn with_no_rows_a_fit_says_so_and_any_other_function_gives_no_rows() {
     let db = prepared();
-    for (at, call) in CALLS.iter().enumerate() {
-        let (name, mut arguments) = parts(call);
-        db.run(&query(at, &arguments)).run(&query(at, &arguments).replace("FROM rows", "FROM rows WHERE weight > 9"));
-        let data = arguments.iter_mut().filter(|own| ["e", "c", "l", "g", "f"].contains(&own.as_str()));
-        if data.map(|table| *table = format!("(SELECT * FROM {table} WHERE patient_id < 0)")).count() > 0 {
-            let learns = ["_fit", "_embed", "_cluster", "cross_validate"].iter().any(|ending| name.ends_with(ending));
-            match db.try_run(&query(at, &arguments)) {
-                Ok(batches) => assert!(!learns && batches.iter().all(|own| own.num_rows() == 0), "{call}"),
-                Err(error) => assert!(
-                    learns && ["empty", " no "].iter().any(|own| error.to_string().contains(own)),
-                    "{call}: {error}"
-                ),
+    for mut call in valid_calls() {
+        let valid_query = call.query();
+        db.run(&valid_query);
+        if !call.is_table_function {
+            db.run(&format!("{valid_query} WHERE weight > 9"));
+        }
+        for argument in &mut call.arguments {
+            if ["events", "cohort", "labels", "graph", "features"].contains(&argument.as_str()) {
+                *argument = format!("(SELECT * FROM {argument} WHERE patient_id < 0)");
+            }
+        }
+        let empty_query = call.query();
+        if empty_query == valid_query {
+            continue;
+        }
+        let fits = ["_fit", "_embed", "_cluster", "cross_validate"].iter().any(|end| call.function.ends_with(end));
+        match db.try_rows(&empty_query) {
+            Ok(rows) => assert!(!fits && rows.is_empty(), "{empty_query}"),
+            Err(error) => {
+                let message = error.to_string();
+                assert!(fits && (message.contains("empty") || message.contains(" no ")), "{empty_query}: {message}");
             }
         }
     }
 }
 
 #[test]
-fn absurd_arguments() {
-    let (db, mut random, mut answered) = (prepared(), ChaCha8Rng::seed_from_u64(1), 0);
-    for (at, call) in CALLS.iter().enumerate() {
-        let usage = db.try_run(&query(at, &["zzzzzzzzzzzzzzzzzzzz => 1".into()])).unwrap_err().to_string();
-        let names: Vec<_> = usage.split(", ").filter_map(|own| Some(own.split_once(" => ")?.0)).collect();
+fn absurd_arguments_are_answered_or_refused() {
+    let db = prepared();
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    let mut successes = 0;
+    for valid_call in valid_calls() {
+        let option_names = valid_call.option_names(&db);
+        let given_count = valid_call.arguments.len();
         for _ in 0..rounds() {
-            let (mut arguments, odd) = (parts(call).1, *ODD_VALUES.choose(&mut random).unwrap());
-            match (random.random_range(0..arguments.len() + names.len()), arguments.len()) {
-                (position, given) if position < given => arguments[position] = odd.into(),
-                (position, given) => arguments.push(format!("{} => {odd}", names[position - given])),
+            let mut call = valid_call.clone();
+            let odd_value = *ODD_VALUES.choose(&mut rng).unwrap();
+            let position = rng.random_range(0..given_count + option_names.len());
+            if position < given_count {
+                call.arguments[position] = odd_value.into();
+            } else {
+                call.arguments.push(format!("{} => {odd_value}", option_names[position - given_count]));
             }
-            answered += usize::from(survives(&db, &query(at, &arguments)));
+            successes += usize::from(succeeds_or_fails_cleanly(&db, &call.query()));
         }
     }
-    assert!((rounds()..CALLS.len() * rounds() / 2).contains(&answered), "{answered}");
+    // If hardly any call or most calls succeeded, the search would not be testing what it is meant to.
+    assert!((rounds()..valid_calls().count() * rounds() / 2).contains(&successes), "{successes}");
 }
 
 #[test]
-fn wrong_types_and_values_in_inputs_and_damaged_models() {
-    let (db, mut random, mut answered) = (prepared(), ChaCha8Rng::seed_from_u64(2), 0);
-    for (at, call) in CALLS.iter().enumerate().take(TABLE_FUNCTIONS) {
-        let tables = parts(call).1.into_iter().enumerate().map(|(at, name)| (at, columns(&db, &name), name));
+fn odd_values_in_a_column_are_answered_or_refused_and_a_changed_model_is_always_refused() {
+    let db = prepared();
+    let mut rng = ChaCha8Rng::seed_from_u64(2);
+    let mut successes = 0;
+    for valid_call in valid_calls().filter(|call| call.is_table_function) {
+        let arguments = valid_call.arguments.iter().enumerate();
         let tables: Vec<_> =
-            tables.filter(|(_, columns, name)| !columns.is_empty() && !name.starts_with('\'')).collect();
+            arguments.filter_map(|(position, name)| Some((position, name, table_columns(&db, name)?))).collect();
         for _ in 0..rounds() {
-            let Some((position, columns, table)) = tables.choose(&mut random) else { break };
-            let (column, odd) = (columns.choose(&mut random).unwrap(), ODD_VALUES.choose(&mut random).unwrap());
-            let in_some_rows = format!("CASE WHEN row_number() OVER () % 7 = 1 THEN {odd} ELSE \"{column}\" END");
-            let value = if random.random() { &in_some_rows } else { *odd };
-            let changed =
+            let Some((position, table, columns)) = tables.choose(&mut rng) else { break };
+            let column = columns.choose(&mut rng).unwrap();
+            let odd_value = *ODD_VALUES.choose(&mut rng).unwrap();
+            let in_some_rows = format!("CASE WHEN row_number() OVER () % 7 = 1 THEN {odd_value} ELSE \"{column}\" END");
+            let value = if rng.random() { &in_some_rows } else { odd_value };
+            let change =
                 format!("CREATE OR REPLACE TABLE odd AS SELECT * REPLACE ({value} AS \"{column}\") FROM {table}");
-            if db.try_run(&changed).is_ok() {
-                let mut arguments = parts(call).1;
-                arguments[*position] = "odd".into();
-                let is_answered = survives(&db, &query(at, &arguments));
-                let is_same = || db.text("SELECT * FROM odd") == db.text(&format!("SELECT * FROM {table}"));
-                assert!(!(is_answered && table.starts_with("m_")) || is_same(), "{call} accepts {changed}");
-                answered += usize::from(is_answered);
+            if db.try_run(&change).is_err() {
+                continue;
+            }
+            let mut call = valid_call.clone();
+            call.arguments[*position] = "odd".into();
+            if succeeds_or_fails_cleanly(&db, &call.query()) {
+                successes += 1;
+                let is_unchanged = || db.text("SELECT * FROM odd") == db.text(&format!("SELECT * FROM {table}"));
+                assert!(!table.ends_with("_model") || is_unchanged(), "{} accepts {change}", call.function);
             }
         }
     }
-    assert!(answered > rounds());
+    assert!(successes > rounds());
 }
 
 #[test]
-fn model_and_csv_files_with_damaged_bytes() {
-    let (db, mut random) = (prepared(), ChaCha8Rng::seed_from_u64(3));
-    db.run("COPY m_risk TO '{tmp}/m.parquet'; COPY e TO '{tmp}/e.csv'");
-    let scores = "SELECT * FROM risk_predict(e, '{tmp}/damaged/m.parquet', c)";
-    let expected = db.text("SELECT * FROM risk_predict(e, m_risk, c)");
-    for (name, sql) in [("m.parquet", scores), ("e.csv", "SELECT * FROM event_counts('{tmp}/damaged/e.csv')")] {
-        let whole = std::fs::read(db.folder.path().join(name)).unwrap();
+fn a_damaged_file_is_read_or_refused_and_a_damaged_model_never_gives_other_scores() {
+    let db = prepared();
+    let mut rng = ChaCha8Rng::seed_from_u64(3);
+    db.run("COPY risk_model TO '{tmp}/model.parquet'; COPY events TO '{tmp}/events.csv'");
+    let scores = "SELECT * FROM risk_predict(events, '{tmp}/damaged/model.parquet', cohort)";
+    let counts = "SELECT * FROM event_counts('{tmp}/damaged/events.csv')";
+    let expected_scores = db.text("SELECT * FROM risk_predict(events, risk_model, cohort)");
+    for (name, sql) in [("model.parquet", scores), ("events.csv", counts)] {
+        let original = fs::read(db.folder.path().join(name)).unwrap();
         for round in 0..10 * rounds() {
-            let mut bytes = whole.clone();
-            bytes[random.random_range(0..whole.len())] = random.random();
-            bytes.truncate(if round % 10 == 0 { random.random_range(0..whole.len()) } else { whole.len() });
+            let mut bytes = original.clone();
+            bytes[rng.random_range(0..original.len())] = rng.random();
+            if round % 10 == 0 {
+                bytes.truncate(rng.random_range(0..original.len()));
+            }
             db.write(&format!("damaged/{name}"), bytes);
-            if survives(&db, sql) && sql == scores {
-                assert_eq!(db.text(sql), expected);
+            if succeeds_or_fails_cleanly(&db, sql) && sql == scores {
+                assert_eq!(db.text(sql), expected_scores);
             }
         }
     }
@@ -253,10 +326,10 @@ fn deep_nesting_is_refused_and_what_is_within_the_limits_runs() {
         |open: &str, core: &str, close: &str, depth| format!("{}{core}{}", open.repeat(depth), close.repeat(depth));
     let folder = tempfile::tempdir().unwrap();
     let run = |sql: String| {
-        std::fs::write(folder.path().join("job.sql"), &sql).unwrap();
+        fs::write(folder.path().join("job.sql"), &sql).unwrap();
         command(folder.path(), &["run", "job.sql"])
     };
-    for (before, open, core, close, allowed) in [
+    for (prefix, open, core, close, allowed_depth) in [
         ("SELECT ", "(", "1", ")", 40),
         ("SELECT ", "[", "1", "]", 10),
         ("SELECT ", "- ", "1", "", 40),
@@ -270,9 +343,9 @@ fn deep_nesting_is_refused_and_what_is_within_the_limits_runs() {
         ("SELECT count(*) FROM ", "assign_folds(", "simulate_ehr(20)", ")", 20),
         ("SELECT NULL::", "ARRAY<", "INT", "> ", 0),
     ] {
-        let outcome = run(before.to_owned() + &nested(open, core, close, allowed));
+        let outcome = run(prefix.to_owned() + &nested(open, core, close, allowed_depth));
         assert_eq!(outcome.code, Some(0), "{open}{close}: {}", outcome.stderr);
-        let outcome = run(before.to_owned() + &nested(open, core, close, 100_000));
+        let outcome = run(prefix.to_owned() + &nested(open, core, close, 100_000));
         assert!(outcome.code == Some(2) && outcome.stderr.len() < 400, "{open}{close}: {}", outcome.stderr);
     }
 }

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::harness::public_data;
 
-/// A number has six digits, midnight is a date, and a list has no quotes or spaces.
+/// Removes differences of formatting. A number keeps six digits, midnight becomes a date, and a list loses its quotes
+/// and spaces.
 fn normalised(cell: &str) -> String {
     match cell.parse::<f64>() {
         Ok(number) => format!("{:.5e}", number + 0.0),
@@ -21,7 +22,7 @@ fn normalised(cell: &str) -> String {
     }
 }
 
-fn found_rows(answer: &Answer) -> Vec<Vec<String>> {
+fn actual_rows(answer: &Answer) -> Vec<Vec<String>> {
     let options = FormatOptions::new().with_null("null");
     let mut rows = Vec::new();
     for batch in &answer.batches {
@@ -44,18 +45,20 @@ fn expected_rows(case: &Value) -> Vec<Vec<String>> {
 async fn no_case_is_wrong_and_nine_in_ten_are_answered() {
     let Some(file) = public_data("sql-cases/cases.jsonl.gz") else { return };
     let lines = String::from_utf8(Command::new("gzip").args(["-dc", &file]).output().unwrap().stdout).unwrap();
-    let (mut answered, mut wrong) = (0, Vec::new());
+    let mut answered = 0;
+    let mut wrong = Vec::new();
     for line in lines.lines() {
         let case: Value = serde_json::from_str(line).unwrap();
         let statements = case["setup"].as_array().unwrap().iter().chain([&case["query"]]);
         let script = statements.map(|sql| sql.as_str().unwrap()).collect::<Vec<_>>().join("\n;");
         let Ok(answer) = Session::new().run(&script, &[]).await else { continue };
-        let (mut found, mut expected) = (found_rows(&answer), expected_rows(&case));
-        found.sort();
+        let mut actual = actual_rows(&answer);
+        let mut expected = expected_rows(&case);
+        actual.sort();
         expected.sort();
         answered += 1;
-        if found != expected {
-            wrong.push(format!("{}\n{found:?}\nis not\n{expected:?}", case["query"]));
+        if actual != expected {
+            wrong.push(format!("{}\n{actual:?}\nis not\n{expected:?}", case["query"]));
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));

@@ -1,143 +1,99 @@
-//! Plans that DataFusion 55's optimiser gets wrong, in many shapes.
+//! Queries that DataFusion 55 plans wrongly.
+//!
+//! Each is tried in many shapes, because the optimiser treats each differently.
 
 use crate::harness::Db;
 
-/// A thousand patients with a hundred events each.
-fn with_events() -> Db {
+#[test]
+fn a_constant_is_not_constant_once_an_outer_join_adds_nulls() {
     let db = Db::new();
-    db.run("CREATE TABLE e AS SELECT value % 1000 AS patient_id, value AS n FROM range(100000)");
-    db
-}
-
-#[test]
-fn a_random_filter_samples_the_rows_that_it_is_written_on() {
-    let db = with_events();
-    for (query, rows, patients) in [
-        ("(SELECT DISTINCT patient_id FROM e) WHERE random() < 0.2", 200.0, 200.0),
-        ("(SELECT patient_id FROM e GROUP BY 1 HAVING random() < 0.2 AND patient_id < 500)", 100.0, 100.0),
-        ("(SELECT patient_id FROM e GROUP BY 1) WHERE random() < patient_id / 2500.0", 200.0, 200.0),
-        (
-            "(SELECT patient_id, count(*) OVER (PARTITION BY patient_id) AS n FROM e) WHERE random() < 0.2 AND n = 100",
-            2e4,
-            1000.0,
-        ),
-        ("(SELECT value AS patient_id FROM range(1000)) p JOIN e USING (patient_id) WHERE random() < 0.2", 2e4, 1000.0),
-        ("range(1000) JOIN e ON value = patient_id AND random() < 0.2", 2e4, 1000.0),
-        ("(SELECT value AS patient_id FROM range(1000)), range(100) WHERE random() < 0.2", 2e4, 1000.0),
-        ("(SELECT value AS patient_id, unnest(range(100)) FROM range(1000)) WHERE random() < 0.2", 2e4, 1000.0),
-    ] {
-        // Each bound is at least six standard deviations away.
-        let found = ["*", "DISTINCT patient_id"].map(|own| db.number(&format!("SELECT count({own}) FROM {query}")));
-        for (count, expected) in found.iter().zip([rows, patients]) {
-            assert!((count - expected).abs() < 6.0 * f64::sqrt(expected), "{found:?} in {query}");
-        }
-    }
-}
-
-#[test]
-fn a_filter_that_is_false_leaves_no_row_of_totals() {
-    let db = with_events();
-    let totals = "(SELECT 'all' AS part, count(*) AS n FROM e UNION ALL SELECT 'few', count(*) FROM e WHERE n < 5)";
-    assert_eq!(db.text(&format!("SELECT * FROM {totals} WHERE part = 'few'")), "few 5");
-    assert_eq!(db.text("SELECT * FROM (SELECT sum(n) FROM e) WHERE (SELECT sum(n) FROM e) < 5"), "");
-    assert_eq!(db.text("SELECT * FROM (SELECT 'a' AS part, patient_id, sum(n) FROM e GROUP BY ROLLUP (patient_id)) WHERE part = 'b'"), "");
-}
-
-#[test]
-fn a_constant_is_not_constant_once_it_has_nulls() {
-    let db = with_events();
-    for cases in [
+    db.run("CREATE TABLE events AS SELECT value % 1000 AS patient_id, value AS n FROM range(100000)");
+    // A quarter of the patients have a flag of 1, as a literal or because of a filter.
+    for flagged in [
         "SELECT value * 4 AS patient_id, 1 AS flag FROM range(250)",
-        "SELECT patient_id, n % 4 + 1 AS flag FROM e WHERE n < 1000 AND n % 4 + 1 = 1",
+        "SELECT patient_id, n % 4 + 1 AS flag FROM events WHERE n < 1000 AND n % 4 + 1 = 1",
     ] {
         for join in ["LEFT", "FULL"] {
-            let joined = format!("e {join} JOIN ({cases}) c USING (patient_id)");
-            assert_eq!(
-                db.text(&format!("SELECT flag, count(*) FROM {joined} GROUP BY 1 ORDER BY 1")),
-                "1 25000 | NULL 75000"
-            );
+            let joined = format!("events {join} JOIN ({flagged}) flagged USING (patient_id)");
+            let counts = format!("SELECT flag, count(*) FROM {joined} GROUP BY 1 ORDER BY 1");
+            assert_eq!(db.text(&counts), "1 25000 | NULL 75000");
             assert_eq!(db.text(&format!("SELECT n FROM {joined} ORDER BY flag, n LIMIT 3")), "0 | 4 | 8");
-            assert_eq!(db.text(&format!("SELECT max(own) FROM (SELECT row_number() OVER (PARTITION BY flag ORDER BY n) AS own FROM {joined})")), "75000");
+            let numbered = format!("SELECT row_number() OVER (PARTITION BY flag ORDER BY n) AS place FROM {joined}");
+            assert_eq!(db.text(&format!("SELECT max(place) FROM ({numbered})")), "75000");
         }
     }
-    let totals = "SELECT part, count(*) FROM (SELECT 'a' AS part, n FROM e) GROUP BY ROLLUP (part) ORDER BY 1";
-    assert_eq!(db.rows(totals), [["a", "100000"], ["NULL", "100000"]]);
-    assert_eq!(db.rows(&format!("{totals} DESC")), [["NULL", "100000"], ["a", "100000"]]);
 }
 
 #[test]
-fn an_offset_skips_in_its_own_order() {
-    let db = with_events();
-    let smallest = "SELECT n FROM e ORDER BY n DESC OFFSET 99997";
-    assert_eq!(db.rows(smallest), [["2"], ["1"], ["0"]]);
-    assert_eq!(db.text(&format!("SELECT value FROM ({smallest}) JOIN range(9) ON value = n ORDER BY 1")), "0 | 1 | 2");
-    assert_eq!(db.text("SELECT count(*) FROM (SELECT n FROM e WHERE n > 9 OFFSET 5)"), "99985");
-    assert_eq!(db.rows("SELECT n + 1 FROM e ORDER BY patient_id DESC, -n OFFSET 99998"), [["1001"], ["1"]]);
-    assert_eq!(db.text(&format!("SELECT * FROM ({smallest}) ORDER BY n")), "0 | 1 | 2");
-    assert_eq!(
-        db.text(&format!("SELECT max(own) FROM (SELECT sum(n) OVER (ORDER BY n) AS own FROM ({smallest}))")),
-        "3"
-    );
-}
-
-#[test]
-fn an_index_into_distinct_values_counts_each_once() {
-    assert_eq!(with_events().text("SELECT array_agg(DISTINCT patient_id ORDER BY patient_id)[2] FROM e"), "1");
-}
-
-#[test]
-fn set_operations_with_all_count_repeats() {
-    let db = Db::new();
-    db.table("a", "x", "(1), (1), (1), (2), (NULL), (NULL)").table("b", "x", "(1), (2), (2), (NULL)");
-    assert_eq!(db.text("SELECT * FROM a EXCEPT ALL SELECT * FROM b"), "1 | 1 | NULL");
-    assert_eq!(db.text("SELECT * FROM a INTERSECT ALL SELECT * FROM b"), "1 | 2 | NULL");
-    assert_eq!(
-        db.text("SELECT * FROM a EXCEPT ALL SELECT * FROM b EXCEPT ALL SELECT 1.0::DOUBLE").matches('|').count(),
-        1
-    );
-    assert_eq!(db.text("SELECT * FROM a EXCEPT SELECT * FROM b"), "");
-}
-
-#[test]
-fn in_a_query_minds_nulls_wherever_it_stands() {
+fn in_with_a_subquery_handles_nulls_in_every_clause() {
     let db = Db::new();
     db.table("a", "x", "(1), (2), (3), (NULL)").table("b", "y", "(2), (NULL)");
-    for (values, outside, unknown) in
+    for (filter, expected, expected_unknown) in
         [("true", "1", "1 | 3 | NULL"), ("y = 2", "1 | 3", "NULL"), ("y = 5", "1 | 2 | 3 | NULL", "")]
     {
-        let values = format!("(SELECT y FROM b WHERE {values})");
-        for rest in [
+        let values = format!("(SELECT y FROM b WHERE {filter})");
+        for clause in [
             format!("WHERE x = 1 OR x NOT IN {values}"),
             format!("WHERE NOT (x <> 1 AND x IN {values})"),
             format!("WHERE CASE WHEN x NOT IN {values} THEN true ELSE x = 1 END"),
             format!("JOIN range(1) ON x = 1 OR x NOT IN {values}"),
             format!("GROUP BY x HAVING x = 1 OR min(x) NOT IN {values}"),
         ] {
-            assert_eq!(db.text(&format!("SELECT x FROM a {rest}")), outside, "{rest}");
+            assert_eq!(db.text(&format!("SELECT x FROM a {clause}")), expected, "{clause}");
         }
-        assert_eq!(db.text(&format!("SELECT * FROM a WHERE (x IN {values}) IS NULL")), unknown);
+        assert_eq!(db.text(&format!("SELECT * FROM a WHERE (x IN {values}) IS NULL")), expected_unknown);
     }
 }
 
 #[test]
-fn a_correlated_query_sees_only_its_own_rows_even_if_there_are_none() {
+fn a_key_is_not_unique_after_unnest() {
     let db = Db::new();
-    db.table("a", "x", "(1), (2), (3)").table("b", "k, y", "(1, 1), (1, 5), (2, NULL)");
-    for (condition, expected) in [
-        ("x NOT IN (SELECT y FROM b WHERE k = x)", "3"),
-        ("x NOT IN (SELECT y FROM b WHERE k < x)", "1 | 2"),
-        ("0 IN (SELECT count(*) FROM b WHERE k = x)", "3"),
-        ("2 > ALL (SELECT count(*) FROM b WHERE k = x)", "2 | 3"),
-        ("x NOT IN (SELECT max(y) FROM b WHERE k = x)", "1"),
-        ("EXISTS (SELECT max(y) FROM b WHERE k = x LIMIT 1)", "1 | 2 | 3"),
-        ("EXISTS (SELECT 1 FROM b WHERE k = x HAVING count(*) > 1)", "1"),
-        ("NOT EXISTS (SELECT 1 FROM b WHERE k = x HAVING max(y) < 9)", "2 | 3"),
-        ("EXISTS (SELECT 1 FROM b WHERE k = x HAVING max(y) > x)", "1"),
-        ("EXISTS (SELECT 1 FROM (SELECT count(*) AS n FROM b WHERE k = x) WHERE n > 1)", "1"),
-        ("EXISTS (SELECT 1 FROM b WHERE k = x HAVING count(*) < 2)", "2 | 3"),
-        ("EXISTS (SELECT 1 FROM (SELECT count(*) AS n FROM b WHERE k = x) WHERE n < 2)", "2 | 3"),
-        ("x IN (SELECT least FROM (SELECT min(y) AS least FROM b WHERE k = x) WHERE least > 0)", "1"),
+    db.table("t", "p, x", "(1, 10), (1, 20), (1, 30)");
+    for definition in [
+        "SELECT p, unnest(l) v FROM (SELECT p, array_agg(x) l FROM t GROUP BY p)",
+        "SELECT p, unnest(array_agg(x)) v FROM t GROUP BY p",
     ] {
-        assert_eq!(db.text(&format!("SELECT x FROM a WHERE {condition}")), expected, "{condition}");
+        db.run(&format!("CREATE OR REPLACE VIEW as_view AS {definition}"));
+        for (query, expected) in [
+            ("SELECT count(*) FROM {unnested} a JOIN {unnested} b ON a.p = b.p", "9"),
+            ("SELECT count(a.v) FROM {unnested} a LEFT JOIN {unnested} b ON a.p = b.p", "9"),
+            ("SELECT DISTINCT p FROM {unnested} a", "1"),
+            ("SELECT p, count(*) FROM {unnested} a GROUP BY p", "1 3"),
+            ("SELECT count(*) FROM {unnested} a GROUP BY p, v", "1 | 1 | 1"),
+            ("SELECT v FROM {unnested} a ORDER BY p, v DESC LIMIT 1", "30"),
+        ] {
+            assert_eq!(
+                db.text(&format!("WITH as_cte AS ({definition}) {}", query.replace("{unnested}", "as_cte"))),
+                expected,
+                "{query}"
+            );
+            assert_eq!(db.text(&query.replace("{unnested}", &format!("({definition})"))), expected, "{query}");
+            assert_eq!(db.text(&query.replace("{unnested}", "as_view")), expected, "{query}");
+        }
+        assert_eq!(db.text(&format!("{definition} ORDER BY p, v DESC LIMIT 1")), "1 30");
+    }
+}
+
+#[test]
+fn a_subquery_tied_by_a_key_is_never_a_cross_product() {
+    let db = Db::new();
+    db.run(
+        "CREATE TABLE stays (id INT, code VARCHAR, admitted TIMESTAMP);
+         INSERT INTO stays VALUES
+           (1, 'I50.9', '2020-01-31 22:00'), (1, 'E11', '2020-03-01 08:00'), (2, 'E11', '2021-12-31 23:00')",
+    );
+    let earlier = "FROM stays e WHERE e.id = s.id AND e.admitted < s.admitted";
+    for query in [
+        format!("SELECT (SELECT code {earlier} ORDER BY admitted DESC LIMIT 1) FROM stays s"),
+        format!("SELECT (SELECT count(*) {earlier}), EXISTS (SELECT 1 {earlier}) FROM stays s"),
+        format!("SELECT * FROM stays s WHERE code NOT IN (SELECT code {earlier})"),
+        format!("SELECT * FROM stays s LEFT JOIN LATERAL (SELECT * {earlier} ORDER BY admitted LIMIT 2) ON true"),
+        format!(
+            "SELECT (SELECT max(code) FROM stays m WHERE m.id = s.id
+                     AND m.admitted = (SELECT max(admitted) {earlier})) FROM stays s"
+        ),
+    ] {
+        let plan = db.text(&format!("EXPLAIN {query}"));
+        assert!(plan.contains("HashJoinExec") && !plan.contains("CrossJoin") && !plan.contains("NestedLoop"), "{plan}");
     }
 }

@@ -13,11 +13,15 @@ const TABLES: &str = "
     CREATE TABLE many AS SELECT value AS id, value * 7 % 1000 AS risk FROM range(20000);
     CREATE TABLE a AS VALUES (1), (1), (1), (NULL);
     CREATE TABLE b AS VALUES (1), (NULL);
-    CREATE TABLE labs AS SELECT CAST(1.3 AS REAL) AS creatinine, CAST(6.46 AS DECIMAL(5, 2)) AS a1c, DATE '9999-12-31' AS ends;
+    CREATE TABLE labs AS
+      SELECT CAST(1.3 AS REAL) AS creatinine, CAST(6.46 AS DECIMAL(5, 2)) AS a1c, DATE '9999-12-31' AS ends;
     CREATE TABLE days AS SELECT DATE '2020-01-01' + CAST(value AS INT) AS d FROM range(100);";
 
-/// What a host's own context gets right too: the piece, a query and its rows.
-const OF_PLANS: &[(&str, &str, &str)] = &[
+/// A case is the module of `src/dialect` that it needs, a query, and the query's right rows.
+type Case = (&'static str, &'static str, &'static str);
+
+/// These pieces correct plans, so they also work in a host's context.
+const PLAN_CASES: &[Case] = &[
     ("types/unify", "SELECT TIMESTAMP '2020-06-01' - TIMESTAMP '2020-01-01' >= INTERVAL '30 days'", "true"),
     (
         "types/unify",
@@ -42,7 +46,8 @@ const OF_PLANS: &[(&str, &str, &str)] = &[
     ("null_keys", "SELECT * FROM a EXCEPT ALL SELECT * FROM b", "1 | 1"),
     (
         "null_keys",
-        "SELECT count(*) FROM a JOIN b ON a.column1 IS NOT DISTINCT FROM b.column1 JOIN t ON t.i = 1 JOIN deaths ON patient_id = i",
+        "SELECT count(*) FROM a JOIN b ON a.column1 IS NOT DISTINCT FROM b.column1
+         JOIN t ON t.i = 1 JOIN deaths ON patient_id = i",
         "4",
     ),
     ("lowering", "SELECT i FROM t WHERE i <> 2 AND 6 / (i - 2) > 0", "3"),
@@ -50,7 +55,8 @@ const OF_PLANS: &[(&str, &str, &str)] = &[
     ("optimizer/filters", "SELECT count(*) < 700 FROM (SELECT DISTINCT risk FROM many) WHERE random() < 0.5", "true"),
     (
         "optimizer/sampled_join",
-        "SELECT count(DISTINCT value) FROM (SELECT DISTINCT value FROM range(100) JOIN many ON value = risk AND random() < 0.9 + id * 0)",
+        "SELECT count(DISTINCT value) FROM (
+           SELECT DISTINCT value FROM range(100) JOIN many ON value = risk AND random() < 0.9 + id * 0)",
         "100",
     ),
     (
@@ -83,7 +89,8 @@ const OF_PLANS: &[(&str, &str, &str)] = &[
     ),
     (
         "optimizer/unnest",
-        "SELECT count(*) FROM (SELECT DISTINCT i, unnest(list) FROM (SELECT i, array_agg(value) AS list FROM t, range(2) GROUP BY i))",
+        "SELECT count(*) FROM (
+           SELECT DISTINCT i, unnest(list) FROM (SELECT i, array_agg(value) AS list FROM t, range(2) GROUP BY i))",
         "6",
     ),
     (
@@ -94,8 +101,8 @@ const OF_PLANS: &[(&str, &str, &str)] = &[
     ),
 ];
 
-/// What needs a `Session`.
-const OF_TEXT: &[(&str, &str, &str)] = &[
+/// These pieces work only when the SQL goes through a `Session`.
+const SESSION_CASES: &[Case] = &[
     ("syntax", "SELECT round(70 / 1.75 ^ 2, 2)", "22.86"),
     ("syntax", "SELECT i FROM t WHERE i IS NOT DISTINCT FROM 2 AND i > 1", "2"),
     ("bind/joins", "SELECT * FROM patients LEFT JOIN deaths USING (patient_id)", "1 | 2"),
@@ -117,6 +124,7 @@ const OF_TEXT: &[(&str, &str, &str)] = &[
     ("shared", "WITH r AS (SELECT i, random() AS x FROM t) SELECT count(*) FROM r JOIN r s ON r.x = s.x", "3"),
 ];
 
+/// Makes a plain DataFusion context, as a host would, and adds phenosql to it with `install`.
 fn host(install: fn(&SessionContext)) -> Db {
     let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(2));
     install(&context);
@@ -125,14 +133,14 @@ fn host(install: fn(&SessionContext)) -> Db {
 
 #[test]
 fn a_session_gives_the_right_rows() {
-    for (piece, query, rows) in OF_PLANS.iter().chain(OF_TEXT) {
+    for (piece, query, rows) in PLAN_CASES.iter().chain(SESSION_CASES) {
         assert_eq!(Db::new().run(TABLES).text(query), *rows, "{piece}: {query}");
     }
 }
 
 #[test]
 fn a_hosts_context_gets_the_corrections_of_plans() {
-    for (piece, query, rows) in OF_PLANS {
+    for (piece, query, rows) in PLAN_CASES {
         assert_eq!(host(phenosql::register).run(TABLES).text(query), *rows, "{piece}: {query}");
     }
     let db = host(phenosql::register);
@@ -146,12 +154,12 @@ fn a_hosts_context_gets_the_corrections_of_plans() {
 
 #[test]
 fn datafusion_alone_still_needs_each_piece() {
-    let is_needless = |(_, query, rows): &&(&str, &str, &str)| {
+    let is_needless = |(_, query, rows): &&Case| {
         let db = host(phenosql::register_functions);
         db.run(TABLES);
-        catch_unwind(AssertUnwindSafe(|| db.text(query))).is_ok_and(|found| found == *rows)
+        catch_unwind(AssertUnwindSafe(|| db.text(query))).is_ok_and(|actual| actual == *rows)
     };
-    let needless: Vec<_> = OF_PLANS.iter().chain(OF_TEXT).filter(is_needless).collect();
+    let needless: Vec<_> = PLAN_CASES.iter().chain(SESSION_CASES).filter(is_needless).collect();
     assert!(needless.is_empty(), "{needless:#?}");
 }
 
