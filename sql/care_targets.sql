@@ -12,9 +12,9 @@ FROM chrono_assign(obs, model) g
 LEFT JOIN (SELECT * FROM due WHERE code = 'rx:statin') statin USING (patient_id)
 WHERE g.patient_id IN (SELECT patient_id FROM due WHERE code = 'dx:coronary_disease');
 
--- How each group measures up.
+-- This is the share of each group that meets the target.
 SELECT cluster_id, count(*) AS patients, round(avg(CAST(on_target AS INT)), 2) AS on_target
 FROM checked GROUP BY cluster_id ORDER BY cluster_id;
 
--- Whom to call first: those who never had one, then the most overdue for their group.
+-- Call these patients first: those who never had a statin, then those who are most overdue for their group.
 SELECT * EXCLUDE (on_target) FROM checked WHERE NOT on_target ORDER BY days_overdue DESC NULLS FIRST, patient_id LIMIT 20;

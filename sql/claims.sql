@@ -4,7 +4,8 @@
 
 CREATE VIEW claims AS SELECT * FROM read_csv($claims, types => ['clm_thru_dt date', 'nch_bene_dschrg_dt date']);
 
--- A claim is coded at discharge. One that runs over two rows, or repeats a code, gives each code once.
+-- A claim is coded at discharge, so its events take that date. DISTINCT gives each code once, even if the claim runs
+-- over two rows or repeats the code.
 CREATE TABLE events AS
 SELECT DISTINCT patient_id, time, code
 FROM (

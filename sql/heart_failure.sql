@@ -4,7 +4,7 @@
 
 CREATE VIEW events AS SELECT * FROM 'datasets/events.parquet';
 
--- Patients on record and free of heart failure at the index date. A record that ends within the year and shows no
+-- The cohort is those on record and free of heart failure at the index date. A record that ends within the year and shows no
 -- diagnosis has no label, since the patient may have been diagnosed elsewhere.
 CREATE TABLE cohort AS
 SELECT * FROM assign_folds((
@@ -18,7 +18,7 @@ SELECT * FROM assign_folds((
   WHERE first_seen < DATE '2017-01-01' AND (onset IS NULL OR onset >= DATE '2017-01-01')
 ), folds => 4);
 
--- The cohort.
+-- The size of the cohort.
 SELECT count(*) AS patients, count(*) FILTER (WHERE label) AS cases, count(*) FILTER (WHERE NOT label) AS controls,
        count(*) FILTER (WHERE label IS NULL) AS unlabelled
 FROM cohort;
@@ -31,14 +31,14 @@ CREATE TABLE history AS SELECT * FROM observation_window(events, cohort, 360);
 CREATE TABLE signatures AS
 SELECT * FROM signature_fit(temporal_graph(observation_window(history, training, 360), 30, 90), 20, 0.1);
 
--- Three descriptions of a history: its mix of signatures, its counts of codes, and its graph's edges.
+-- Each history gives three sets of features: its mixture of signatures, its counts of codes, and its graph's edges.
 CREATE TABLE mixes AS SELECT * FROM signature_transform(temporal_graph(history, 30, 90), signatures);
 CREATE TABLE counts AS SELECT patient_id, index_time, feature, ln(1 + weight) AS weight FROM event_counts(history);
 CREATE TABLE edges AS
 SELECT patient_id, index_time, source || ' > ' || target AS feature, sqrt(weight) AS weight
 FROM temporal_graph(history, 30, 90);
 
--- How well each description predicts for the held-out patients.
+-- A classifier is trained on each set of features, and scores the held-out patients.
 CREATE TABLE scores AS
 SELECT 'signatures' AS method, * FROM classifier_predict(mixes, classifier_fit(mixes, training), held_out)
 UNION ALL

@@ -6,7 +6,7 @@ CREATE TABLE admissions AS SELECT * FROM '$mimic/admissions.csv*';
 CREATE TABLE events AS
 SELECT subject_id AS patient_id, admittime AS time, 'visit:' || lower(admission_type) AS code FROM admissions
 UNION ALL
--- Diagnoses are coded for the bill, so they are known only at discharge. Categories span ICD-9 and ICD-10.
+-- Diagnoses are coded for the bill, so they are known only at discharge. Both ICD-9 and ICD-10 codes are cut to their categories.
 SELECT a.subject_id, dischtime, 'dx:' || icd_category(icd_code, icd_version)
 FROM '$mimic/diagnoses_icd.csv*' JOIN admissions a USING (hadm_id)
 UNION ALL

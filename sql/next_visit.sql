@@ -1,6 +1,6 @@
--- The chronological model's evaluation: predict each patient's last visit from the earlier ones, out of fold.
+-- Evaluates the chronological model by predicting each patient's last visit from the earlier ones, out of fold.
 -- From the repository's root: phenosql run sql/next_visit.sql
--- The data is synthetic, in the shape of the original: 296 patients, 3 to 5 visits, 27 observations.
+-- The data is synthetic, in the shape of the data that the model's authors used: 296 patients, 3 to 5 visits, 27 observations.
 
 -- The codes of each last visit, predicted by each rule with each number of groups.
 CREATE TABLE tested AS
@@ -21,10 +21,10 @@ FROM (
   FROM forecasts GROUP BY GROUPING SETS ((rule, k), (rule, k, code))
 );
 
--- For each number of groups.
+-- How well each rule predicts, for each number of groups.
 SELECT * EXCLUDE (code) FROM measures WHERE code IS NULL ORDER BY rule, k;
 
--- For each observation, with four groups.
+-- How well each rule predicts each observation, with four groups.
 SELECT * EXCLUDE (k) FROM measures WHERE code IS NOT NULL AND coalesce(k, 4) = 4 ORDER BY code, rule;
 
 CREATE TABLE model AS SELECT * FROM chrono_fit('datasets/visits.parquet', 4);

@@ -1,4 +1,4 @@
--- Next-visit prediction on real records, out of fold, beside copying the previous visit.
+-- Predicts the next visit in real records, out of fold, and compares that with copying the previous visit.
 --   phenosql run sql/next_visit_real.sql --set pbcseq=FILE --set mimic=FOLDER
 -- FILE is pbcseq from R's survival package (Murtaugh et al., Hepatology 20:126, 1994), as CSV. FOLDER is the hosp
 -- folder of the MIMIC-IV Clinical Database Demo (Johnson et al., PhysioNet).

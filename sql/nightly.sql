@@ -1,7 +1,7 @@
 -- Scores tonight's patients with the model from train.sql, and saves the reasons for the highest risks.
 -- From the repository's root: phenosql run sql/nightly.sql --set events=datasets/events.parquet --set today=2018-06-01
 
--- Seen in the past year, and free of heart failure. The model cuts each one's window itself.
+-- Tonight's patients were seen in the past year and are free of heart failure. The model cuts their windows itself.
 CREATE TABLE census AS
 SELECT patient_id, CAST($today AS DATE) AS index_time
 FROM $events WHERE time < CAST($today AS DATE) GROUP BY patient_id

@@ -1,11 +1,11 @@
--- The paper's first study, and its Table 1: heart-failure onset from 360 days of records, with 180 days held off.
+-- The paper's first study, and its Table 1: heart-failure onset from 360 days of records, ending 180 days before it.
 -- From the repository's root: phenosql run sql/paper_heart_failure.sql
 -- The data is synthetic. To tune as the paper does, give lists, such as r => [10, 30, 90], k => [10, 20, 40].
 
 CREATE VIEW events AS SELECT * FROM 'datasets/events.parquet';
 
 -- Cases are indexed at their diagnosis, and controls at their last record, so controls are known to have stayed well
--- through the days held off. Everyone is on record for the whole window.
+-- through the 180-day gap. Everyone is on record for the whole window.
 CREATE TABLE candidates AS
 SELECT patient_id, coalesce(onset, last_seen) AS index_time, onset IS NOT NULL AS label,
        date_part('year', coalesce(onset, last_seen)) AS year
@@ -16,22 +16,24 @@ FROM (
 )
 WHERE coalesce(onset, last_seen) - 540 >= first_seen;
 
--- As many cases as the paper had, and its share of controls, matched on the year. The paper's fits are unweighted.
+-- The cohort has as many cases as the paper had, and the same ratio of controls, matched on the year. The paper's fits
+-- are unweighted, so sample_weight is dropped.
 CREATE TABLE cohort AS
 SELECT * EXCLUDE (sample_weight) FROM match_controls(
   (SELECT * FROM candidates QUALIFY NOT label OR row_number() OVER (PARTITION BY label ORDER BY patient_id) <= 1127),
   ['year'], ratio => 3850 / 1127.0);
 
--- The cohort.
+-- The size of the cohort.
 SELECT count(*) FILTER (WHERE label) AS cases, count(*) FILTER (WHERE NOT label) AS controls FROM cohort;
 
--- Out-of-fold predictions by the paper's seven methods, and by two of ours.
+-- Out-of-fold predictions by the paper's seven methods, and by 'guided' and 'edges'. The methods 'logistic' and 'hinge'
+-- are supervised signatures. The classifier is chosen by loss, and is the paper's SVM for every method but 'guided'.
 CREATE TABLE scores AS
 SELECT * FROM cross_validate(
   events, cohort, ['counts', 'patterns', 'motifs', 'signature', 'similarity', 'logistic', 'hinge', 'guided', 'edges'],
   length => 360, gap => 180, loss => 'hinge');
 
--- Mean and standard deviation over the ten folds.
+-- Each measure's mean and standard deviation over the ten folds.
 SELECT method, round(avg(auc), 3) || ' ± ' || round(stddev(auc), 3) AS auc,
        round(avg(precision), 3) || ' ± ' || round(stddev(precision), 3) AS average_precision,
        round(avg(accuracy), 3) || ' ± ' || round(stddev(accuracy), 3) AS accuracy

@@ -5,7 +5,7 @@
 
 CREATE VIEW events AS SELECT * FROM 'datasets/events.parquet';
 
--- The data ends with 2018, so a later diagnosis could be labelled only if it went badly.
+-- The data ends with 2018, so diagnoses from 2018 on are left out: they could be labelled only if an admission followed.
 CREATE TABLE diagnosed AS
 SELECT patient_id, min(time) FILTER (WHERE code = 'dx:heart_failure') AS index_time, max(time) AS last_seen
 FROM events GROUP BY patient_id
@@ -21,18 +21,19 @@ LEFT JOIN event_pairs(events, 'dx:heart_failure', 'visit:hospitalisation', withi
   ON admitted.patient_id = d.patient_id AND first_time = index_time
 GROUP BY d.patient_id, index_time, last_seen;
 
--- The cohort.
+-- The size of the cohort.
 SELECT count(*) FILTER (WHERE label) AS admitted, count(*) FILTER (WHERE NOT label) AS not_admitted,
        count(*) FILTER (WHERE label IS NULL) AS unlabelled
 FROM cohort;
 
--- Out-of-fold predictions by the paper's seven methods, and by two of ours.
+-- Out-of-fold predictions by the paper's seven methods, and by 'guided' and 'edges'. The methods 'logistic' and 'hinge'
+-- are supervised signatures. The classifier is chosen by loss, and is the paper's SVM for every method but 'guided'.
 CREATE TABLE scores AS
 SELECT * FROM cross_validate(
   events, cohort, ['counts', 'patterns', 'motifs', 'signature', 'similarity', 'logistic', 'hinge', 'guided', 'edges'],
   length => 360, loss => 'hinge');
 
--- Mean and standard deviation over the ten folds.
+-- Each measure's mean and standard deviation over the ten folds.
 SELECT method, round(avg(auc), 3) || ' ± ' || round(stddev(auc), 3) AS auc,
        round(avg(precision), 3) || ' ± ' || round(stddev(precision), 3) AS average_precision,
        round(avg(accuracy), 3) || ' ± ' || round(stddev(accuracy), 3) AS accuracy

@@ -3,7 +3,7 @@
 
 CREATE TABLE events AS SELECT * FROM simulate_ehr(5000, seed => 2);
 
--- The same cohort as in training.
+-- The cohort is defined as it was in training.
 CREATE TABLE cohort AS
 SELECT patient_id, DATE '2017-01-01' AS index_time,
        CASE WHEN min(time) FILTER (WHERE code = 'dx:heart_failure') < DATE '2018-01-01' THEN true
@@ -13,7 +13,7 @@ HAVING min(time) < DATE '2017-01-01' AND NOT bool_or(code = 'dx:heart_failure' A
 
 CREATE TABLE scores AS SELECT * FROM risk_predict(events, 'out/risk.parquet', cohort);
 
--- Does it rank, and does it know this hospital's codes?
+-- Does the model rank patients well, and does it know this hospital's codes?
 SELECT roc_auc_ci(label, score) AS auc, round(avg(coverage), 3) AS coverage, count(*) - count(label) AS unlabelled
 FROM scores;
 

@@ -1,9 +1,9 @@
--- Trains the model that nightly.sql uses: heart failure within a year, from the 360 days before.
+-- Trains the model that nightly.sql uses. It predicts heart failure within a year from the 360 days before.
 -- From the repository's root: phenosql run sql/train.sql
 
 CREATE VIEW events AS SELECT * FROM 'datasets/events.parquet';
 
--- Indexed on a fixed day, as patients will be when they are scored.
+-- Patients are indexed on a fixed day, as they will be when they are scored.
 -- A record that ends within the year, with no diagnosis, has no label.
 CREATE TABLE cohort AS
 SELECT patient_id, DATE '2017-01-01' AS index_time,
