@@ -13,6 +13,7 @@ mod same_names;
 mod sampled_join;
 mod statistics;
 mod unnest;
+mod waiting_joins;
 
 use std::sync::Arc;
 
@@ -53,7 +54,8 @@ pub fn physical_rules(rules: &[PhysicalRule]) -> Vec<PhysicalRule> {
             _ => vec![Arc::clone(rule)],
         }
     };
-    rules.iter().flat_map(with_ours).chain([Arc::new(nan::ReadFloats) as PhysicalRule]).collect()
+    let last: [PhysicalRule; 2] = [Arc::new(nan::ReadFloats), Arc::new(waiting_joins::NeverWait)];
+    rules.iter().flat_map(with_ours).chain(last).collect()
 }
 
 fn only_plain_keys(rule: &Rule, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {

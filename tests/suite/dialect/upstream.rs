@@ -1,6 +1,7 @@
 //! One query for each piece of the dialect. DataFusion alone must still get it wrong, or the piece can be deleted.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 use datafusion::prelude::{SessionConfig, SessionContext};
 
@@ -161,6 +162,32 @@ fn datafusion_alone_still_needs_each_piece() {
     };
     let needless: Vec<_> = PLAN_CASES.iter().chain(SESSION_CASES).filter(is_needless).collect();
     assert!(needless.is_empty(), "{needless:#?}");
+}
+
+/// This case needs `optimizer/waiting_joins`. The settings give these few rows the plan that large tables get.
+#[test]
+fn a_join_of_one_patient_ends_where_datafusion_alone_waits() {
+    let ends_within = |db: Db, seconds: u64| {
+        db.run(
+            "COPY (SELECT value AS id FROM range(3)) TO '{tmp}/few.parquet';
+             COPY (SELECT value AS id FROM range(2000)) TO '{tmp}/many.parquet';
+             CREATE EXTERNAL TABLE few STORED AS PARQUET LOCATION '{tmp}/few.parquet';
+             CREATE EXTERNAL TABLE many STORED AS PARQUET LOCATION '{tmp}/many.parquet';
+             SET datafusion.optimizer.join_reordering = false;
+             SET datafusion.optimizer.hash_join_single_partition_threshold = 500;
+             SET datafusion.optimizer.hash_join_single_partition_threshold_rows = 10",
+        );
+        let query = "SELECT one.id, n FROM (SELECT id FROM many WHERE id % 2000 = 1) one LEFT JOIN (
+              SELECT ids.id, count(*) AS n FROM few JOIN (SELECT DISTINCT id FROM many) ids ON ids.id = few.id GROUP BY ids.id
+            ) counted ON one.id = counted.id";
+        db.runtime.block_on(async {
+            let rows = db.context.sql(query).await.unwrap().collect();
+            tokio::time::timeout(Duration::from_secs(seconds), rows).await.map(Result::unwrap).is_ok()
+        })
+    };
+    assert!(ends_within(Db::new(), 120));
+    assert!(ends_within(host(phenosql::register), 120));
+    assert!(!ends_within(host(phenosql::register_functions), 1));
 }
 
 #[test]
