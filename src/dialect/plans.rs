@@ -56,8 +56,8 @@ pub fn filter(plan: LogicalPlan, conditions: impl IntoIterator<Item = Expr>) -> 
     }
 }
 
-/// The conditions of the filters at the top of `plan`, and the first node beneath them. DataFusion merges such filters and
-/// pushes on without asking again.
+/// The conditions of the filters at the top of `plan`, and the first node beneath them. A guard must look at
+/// all of them, since DataFusion merges adjacent filters and pushes them down in one step.
 pub fn stacked_filters(plan: &LogicalPlan) -> (Vec<Expr>, &LogicalPlan) {
     let mut conditions = Vec::new();
     let mut beneath = plan;
@@ -122,7 +122,7 @@ pub fn without_repeats(keys: impl IntoIterator<Item = SortExpr>) -> Vec<SortExpr
     kept
 }
 
-/// Replaces each outermost part of `expr` for which `replacement` has one.
+/// Replaces each outermost part of `expr` for which `replacement` returns `Some`.
 pub fn replace(expr: Expr, mut replacement: impl FnMut(&Expr) -> Result<Option<Expr>>) -> Result<Expr> {
     let replaced = expr.transform_down(|part| {
         Ok(match replacement(&part)? {

@@ -76,7 +76,7 @@ pub fn subquery(plan: LogicalPlan) -> Subquery {
 }
 
 /// Rewrites `expr` for use inside a subquery, by making the columns of `schema` outer references.
-pub fn from_inside(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+pub fn to_outer_references(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     replace(expr, |part| match part {
         Expr::Column(column) if has_column(schema, column) => {
             Ok(Some(Expr::OuterReferenceColumn(Arc::clone(schema.field_from_column(column)?), column.clone())))
@@ -85,8 +85,8 @@ pub fn from_inside(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     })
 }
 
-/// The reverse of [`from_inside`].
-pub fn from_outside(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+/// The reverse of [`to_outer_references`].
+pub fn to_plain_columns(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     replace(expr, |part| match part {
         Expr::OuterReferenceColumn(_, column) if has_column(schema, column) => Ok(Some(Expr::Column(column.clone()))),
         _ => Ok(None),

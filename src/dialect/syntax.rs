@@ -40,15 +40,14 @@ fn respelled(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
         _ => NoKeyword,
     };
     let is_bracket = |position: usize| tokens.get(position).is_some_and(|token| token.token == Token::LParen);
-    let opens_argument = |position: usize| {
-        let before = tokens[..position].last().map(|token| &token.token);
-        is_bracket(position) && matches!(before, Some(Token::LParen | Token::Comma | Token::RArrow))
-    };
     let has_select_inside = |bracket: usize| {
         let end = outside_brackets(&tokens, bracket).next().unwrap_or(tokens.len());
         outside_brackets(&tokens, bracket + 1).take_while(|&inner| inner < end).any(|inner| keyword(inner) == SELECT)
     };
     let mut respelled = Vec::new();
+    if keyword(0) == FROM && outside_brackets(&tokens, 0).all(|position| keyword(position) != SELECT) {
+        respelled.extend([Token::make_keyword("SELECT"), Token::Mul].map(TokenWithSpan::wrap));
+    }
     let mut materialized_ends = Vec::new();
     let mut position = 0;
     while position < tokens.len() {
@@ -67,8 +66,8 @@ fn respelled(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
             {
                 (1, select_all())
             }
-            // In a function's argument, the parser takes it for the name of a column.
-            (_, FROM, _) if opens_argument(position) && !has_select_inside(position) => (1, select_all()),
+            // Without its `SELECT`, the parser allows a query no `WHERE`, and takes it for a column in a function's argument.
+            (_, FROM, _) if is_bracket(position) && !has_select_inside(position) => (1, select_all()),
             (CREATE | REPLACE, TEMP | TEMPORARY, TABLE | VIEW) => (1, Vec::new()),
             (ROW | PRECEDING | FOLLOWING, EXCLUDE, NO) => (3, Vec::new()),
             _ => (0, Vec::new()),

@@ -16,7 +16,7 @@ use super::expression::quoted;
 use super::scope::Scope;
 use super::windows::with_quoted_intervals;
 use crate::dialect::plans::{contains, fresh_name, has_column, replace};
-use crate::dialect::references::{from_outside, outer_columns, subquery_of};
+use crate::dialect::references::{outer_columns, subquery_of, to_plain_columns};
 use crate::dialect::types::settle;
 
 impl Binder<'_> {
@@ -26,8 +26,8 @@ impl Binder<'_> {
         let provider = self.host.context_provider();
         let is_scalar = provider.get_function_meta(&name).is_some() || provider.get_higher_order_meta(&name).is_some();
         let is_aggregate = provider.get_aggregate_meta(&name).is_some();
-        let takes_rows = is_aggregate || provider.get_window_meta(&name).is_some();
-        if !is_scalar && !takes_rows {
+        let is_aggregate_or_window = is_aggregate || provider.get_window_meta(&name).is_some();
+        if !is_scalar && !is_aggregate_or_window {
             if let (FunctionArguments::None, Some(word)) = (&call.args, call.name.0[0].as_ident()) {
                 // A column can have the name of a function with no brackets, such as `user`.
                 return self.column(std::slice::from_ref(word), scope);
@@ -42,7 +42,7 @@ impl Binder<'_> {
                 quoted(sql)
             );
         }
-        if takes_rows && !is_aggregate && !is_scalar && call.over.is_none() {
+        if is_aggregate_or_window && !is_aggregate && !is_scalar && call.over.is_none() {
             return plan_err!("{name} is a window function; write {} OVER (ORDER BY …)", quoted(sql));
         }
         if call.parameters != FunctionArguments::None || matches!(call.args, FunctionArguments::Subquery(_)) {
@@ -51,17 +51,17 @@ impl Binder<'_> {
                 quoted(sql)
             );
         }
-        if !takes_rows || is_scalar {
+        if !is_aggregate_or_window || is_scalar {
             return self.operation(sql, sql.clone(), scope);
         }
 
         let mut window = call.over.as_ref().map(|over| self.window(over, scope, 0)).transpose()?;
         let frame = window.as_mut().and_then(|window| window.window_frame.take()).map(with_quoted_intervals);
         let node = ast::Expr::Function(Function { over: window.map(WindowType::WindowSpec), ..call.clone() });
-        let mut of_rows = scope.clone();
-        // The function reads the rows that the results are made from, so a column comes before a result of its name.
-        of_rows.aliases.iter_mut().for_each(|alias| alias.hides_column = false);
-        let operation = self.unsettled(sql, node, &of_rows, |node| {
+        let mut argument_scope = scope.clone();
+        // Inside an aggregate or a window function, an input column wins over a SELECT alias of the same name.
+        argument_scope.aliases.iter_mut().for_each(|alias| alias.hides_column = false);
+        let operation = self.unsettled(sql, node, &argument_scope, |node| {
             if let ast::Expr::Function(Function { over: Some(WindowType::WindowSpec(window)), .. }) = node {
                 window.window_frame = frame;
             }
@@ -72,12 +72,12 @@ impl Binder<'_> {
                 matches!(part, Expr::WindowFunction(_)).then(|| settle(part.clone(), scope.schema())).transpose()
             })
         })?;
-        replace(named, |part| self.adopted(part, scope))
+        replace(named, |part| self.move_to_outer_query(part, scope))
     }
 
     /// An aggregate that uses only an outer query's columns belongs to that query. This hands it over, and refers to
     /// its result.
-    fn adopted(&self, part: &Expr, scope: &Scope) -> Result<Option<Expr>> {
+    fn move_to_outer_query(&self, part: &Expr, scope: &Scope) -> Result<Option<Expr>> {
         if !matches!(part, Expr::AggregateFunction(_))
             || part.any_column_refs()
             || contains(part, |inner| subquery_of(inner).is_some())
@@ -88,7 +88,7 @@ impl Binder<'_> {
         let is_owner = |outer: &&Scope| columns.iter().any(|column| has_column(outer.schema(), column));
         let Some(owner) = self.outer_scopes.iter().rev().find(is_owner) else { return Ok(None) };
         let name = fresh_name("__aggregate");
-        owner.adopted_aggregates.borrow_mut().push(from_outside(part.clone(), owner.schema())?.alias(&name));
+        owner.adopted_aggregates.borrow_mut().push(to_plain_columns(part.clone(), owner.schema())?.alias(&name));
         let field = Arc::new(Field::new(&name, part.get_type(scope.schema())?, true));
         Ok(Some(Expr::OuterReferenceColumn(field, Column::new_unqualified(name))))
     }
@@ -110,14 +110,14 @@ pub fn positional(call: &Function) -> Option<Vec<&ast::Expr>> {
     plain.collect()
 }
 
-pub fn call_of(name: &str, arguments: impl IntoIterator<Item = ast::Expr>) -> ast::Expr {
-    call_with(
+pub fn positional_call(name: &str, arguments: impl IntoIterator<Item = ast::Expr>) -> ast::Expr {
+    call_with_arguments(
         name,
         arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect(),
     )
 }
 
-pub fn call_with(name: &str, args: Vec<FunctionArg>) -> ast::Expr {
+pub fn call_with_arguments(name: &str, args: Vec<FunctionArg>) -> ast::Expr {
     ast::Expr::Function(Function {
         name: vec![Ident::new(name)].into(),
         uses_odbc_syntax: false,

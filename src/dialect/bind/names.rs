@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::Ident;
 
 use super::binder::Binder;
 use super::scope::Scope;
-use crate::dialect::references::from_inside;
+use crate::dialect::references::to_outer_references;
 
 impl Binder<'_> {
     /// Resolves a name such as `x`, `t.x`, or `t.x.field` for a struct, in this scope and then in the outer ones.
@@ -26,7 +26,7 @@ impl Binder<'_> {
                         continue;
                     };
                     let named = searched.entries[position].named();
-                    let value = if depth == 0 { named } else { from_inside(named, searched.schema())? };
+                    let value = if depth == 0 { named } else { to_outer_references(named, searched.schema())? };
                     return Ok(parts[table_parts + 1..].iter().fold(value, |value, field| {
                         let member = get_field(value, field.as_str());
                         let name = member.schema_name().to_string();

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Expr, Like, Operator, Subquery, binary_expr, lit}
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, CastKind, Query, Value};
 
 use super::binder::Binder;
-use super::calls::{call_of, positional};
+use super::calls::{positional, positional_call};
 use super::conversions::at_time_zone;
 use super::division::divided;
 use super::expression::{explained, quoted};
@@ -98,7 +98,7 @@ impl Binder<'_> {
                 binary_expr(rows.remove(0), op, rows.remove(0)).alias(sql.to_string())
             }
             Sql::BinaryOp { left, op: BinaryOperator::PGStartsWith, right } => {
-                self.expression(&call_of("starts_with", [(**left).clone(), (**right).clone()]), scope)?
+                self.expression(&positional_call("starts_with", [(**left).clone(), (**right).clone()]), scope)?
             }
             Sql::BinaryOp { op: BinaryOperator::Divide | BinaryOperator::DuckIntegerDivide, .. } => self
                 .unsettled(sql, sql.clone(), scope, |_| {})?

@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::binder::Binder;
-use super::calls::{call_of, call_with};
+use super::calls::{call_with_arguments, positional_call};
 use super::scope::{Entry, Reach, Scope};
 use super::select;
 use crate::dialect::plans::{columns, fresh_name, project};
@@ -87,8 +87,9 @@ impl Binder<'_> {
                 let joined = self.joined(table_with_joins)?;
                 self.select_from(joined, &select::everything(), None)
             }
-            TableFactor::UNNEST { array_exprs, .. } => self
-                .one_row_of(array_exprs.iter().map(|list| SelectItem::UnnamedExpr(call_of("unnest", [list.clone()])))),
+            TableFactor::UNNEST { array_exprs, .. } => self.one_row_of(
+                array_exprs.iter().map(|list| SelectItem::UnnamedExpr(positional_call("unnest", [list.clone()]))),
+            ),
             TableFactor::Table { name, args: Some(TableFunctionArgs { args, .. }), .. }
             | TableFactor::Function { name, args, .. }
                 if is_series_of_each_row(name, args) =>
@@ -96,7 +97,7 @@ impl Binder<'_> {
                 self.series(name, args)
             }
             TableFactor::Function { name, args, .. } if name.to_string().eq_ignore_ascii_case("unnest") => {
-                self.one_row_of([SelectItem::UnnamedExpr(call_with("unnest", args.clone()))])
+                self.one_row_of([SelectItem::UnnamedExpr(call_with_arguments("unnest", args.clone()))])
             }
             TableFactor::Table { name, args: Some(arguments), .. } => {
                 self.table_function(table(name.clone(), Some(arguments.clone())))
@@ -131,8 +132,8 @@ impl Binder<'_> {
     }
 
     fn series(&mut self, name: &ObjectName, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
-        let series = call_with(&name.to_string(), arguments.to_vec());
-        let item = SelectItem::ExprWithAlias { expr: call_of("unnest", [series]), alias: Ident::new("value") };
+        let series = call_with_arguments(&name.to_string(), arguments.to_vec());
+        let item = SelectItem::ExprWithAlias { expr: positional_call("unnest", [series]), alias: Ident::new("value") };
         self.one_row_of([item])
     }
 

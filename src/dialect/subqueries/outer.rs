@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, Logi
 use super::domain::{Domain, or_of_no_rows, same};
 use crate::dialect::kernels::REQUIRE;
 use crate::dialect::plans::{columns, contains, extend, fresh_name, has_column, is_one_blank_row, join, replace};
-use crate::dialect::references::{free_columns, from_outside, subquery_of};
+use crate::dialect::references::{free_columns, subquery_of, to_plain_columns};
 use crate::dialect::types::Kind;
 
 pub struct Outer {
@@ -35,7 +35,7 @@ impl Outer {
                 Expr::Exists(test) if test.negated => !self.exists(&test.subquery.subquery)?,
                 Expr::Exists(test) => self.exists(&test.subquery.subquery)?,
                 _ => match self.quantified(&part)? {
-                    Some(test) => self.outcome(test)?,
+                    Some(test) => self.truth_value(test)?,
                     None => part,
                 },
             }))
@@ -65,7 +65,7 @@ impl Outer {
         if let LogicalPlan::Projection(select) = query
             && is_one_blank_row(&select.input)
         {
-            return from_outside(select.expr[0].clone().unalias(), self.rows.schema());
+            return to_plain_columns(select.expr[0].clone().unalias(), self.rows.schema());
         }
         // What is computed from aggregates is computed after the join, where even a row with no match has them.
         if let LogicalPlan::Projection(select) = query
@@ -79,7 +79,7 @@ impl Outer {
                     .and_then(|column| aggregate.schema.maybe_index_of_column(column))
                     .map(|position| totals[position].clone()))
             })?;
-            return from_outside(value, self.rows.schema());
+            return to_plain_columns(value, self.rows.schema());
         }
         let value = columns(query).remove(0);
         let only = match Kind::of(&value.get_type(query.schema())?) {

@@ -10,11 +10,11 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Operator, binary_expr, lit, wh
 use super::outer::Outer;
 use super::repeatable::repeatable;
 use crate::dialect::plans::{columns, filter, fresh_name, project};
-use crate::dialect::references::{from_inside, from_outside};
+use crate::dialect::references::{to_outer_references, to_plain_columns};
 use crate::dialect::types::{Typed, comparable};
 
 /// `values op ANY (query)`, or its negation. `x > ALL (…)` is `NOT x <= ANY (…)`.
-pub struct Any {
+pub struct AnyComparison {
     /// The left side, in the form that the subquery would refer to it. A row has several values.
     values: Vec<Expr>,
     op: Operator,
@@ -23,7 +23,7 @@ pub struct Any {
     pub is_negated: bool,
 }
 
-impl Any {
+impl AnyComparison {
     /// The rows of the subquery for which the comparison is true.
     pub fn matches(&self) -> Result<LogicalPlan> {
         filter(self.query.clone(), [self.comparison()])
@@ -57,7 +57,7 @@ impl Any {
 
 impl Outer {
     /// Reads an `IN`, `ANY` or `ALL` with a subquery. Gives `None` for any other expression.
-    pub fn quantified(&mut self, test: &Expr) -> Result<Option<Any>> {
+    pub fn quantified(&mut self, test: &Expr) -> Result<Option<AnyComparison>> {
         let (left, op, query, is_negated) = match test {
             Expr::InSubquery(test) => (&test.expr, Operator::Eq, &test.subquery, test.negated),
             Expr::SetComparison(test) => match (test.quantifier, test.op.negate()) {
@@ -78,17 +78,18 @@ impl Outer {
             let pair = vec![Typed::new(value, self.rows.schema())?, Typed::new(column, query.schema())?];
             let mut pair = comparable(pair, self.rows.schema())?;
             let value = self.column_of(pair.remove(0))?;
-            values.push(from_inside(value, self.rows.schema())?);
+            values.push(to_outer_references(value, self.rows.schema())?);
             results.push(pair.remove(0).alias(fresh_name("__item")));
         }
-        Ok(Some(Any { values, op, query: project(query, results)?, is_negated }))
+        Ok(Some(AnyComparison { values, op, query: project(query, results)?, is_negated }))
     }
 
-    pub fn outcome(&mut self, test: Any) -> Result<Expr> {
+    /// Computes the test as true, false or null.
+    pub fn truth_value(&mut self, test: AnyComparison) -> Result<Expr> {
         let test = test.safe_to_repeat()?;
         let (is_true, is_unknown) = match test.op {
             op if op != Operator::Eq && test.values.len() == 1 => self.by_extremes(&test)?,
-            _ => (self.exists(&test.matches()?)?, self.is_unknown(&test)?),
+            _ => (self.exists(&test.matches()?)?, self.unknown_condition(&test)?),
         };
         when(is_true, lit(!test.is_negated))
             .when(is_unknown, lit(ScalarValue::Boolean(None)))
@@ -96,34 +97,34 @@ impl Outer {
     }
 
     /// Whether a null leaves some comparison undecided.
-    pub fn is_unknown(&mut self, test: &Any) -> Result<Expr> {
+    pub fn unknown_condition(&mut self, test: &AnyComparison) -> Result<Expr> {
         if test.values.len() == 1 {
-            return Ok(self.summary(test, Vec::new())?.0);
+            return Ok(self.unknown_and_aggregates(test, Vec::new())?.0);
         }
         // Only rows with a null are compared with every row of the other side.
-        let mut through = |side: Vec<Expr>| {
+        let mut is_undecided_by_null_in = |side: Vec<Expr>| {
             let has_null = disjunction(side.into_iter().map(Expr::is_null));
             self.exists(&filter(test.query.clone(), has_null.into_iter().chain([test.comparison().is_null()]))?)
         };
-        Ok(through(test.values.clone())?.or(through(columns(&test.query))?))
+        Ok(is_undecided_by_null_in(test.values.clone())?.or(is_undecided_by_null_in(columns(&test.query))?))
     }
 
     /// `x > ANY (…)` needs only the least of the rows, and so on. Gives whether it is true, and whether it is unknown.
-    fn by_extremes(&mut self, test: &Any) -> Result<(Expr, Expr)> {
+    fn by_extremes(&mut self, test: &AnyComparison) -> Result<(Expr, Expr)> {
         let item = columns(&test.query).remove(0);
-        let (is_unknown, extremes) = self.summary(test, vec![min(item.clone()), max(item)])?;
-        let value = from_outside(test.values[0].clone(), self.rows.schema())?;
+        let (is_unknown, extremes) = self.unknown_and_aggregates(test, vec![min(item.clone()), max(item)])?;
+        let value = to_plain_columns(test.values[0].clone(), self.rows.schema())?;
         let is_true = disjunction(extremes.into_iter().map(|extreme| binary_expr(value.clone(), test.op, extreme)));
         Ok((is_true.expect("there are two extremes"), is_unknown))
     }
 
     /// For a test of one value: whether a null is compared, and the values of further `aggregates` of the query.
-    fn summary(&mut self, test: &Any, aggregates: Vec<Expr>) -> Result<(Expr, Vec<Expr>)> {
+    fn unknown_and_aggregates(&mut self, test: &AnyComparison, aggregates: Vec<Expr>) -> Result<(Expr, Vec<Expr>)> {
         let counts = vec![count(lit(1i64)), count(columns(&test.query).remove(0))];
         let mut totals = self.totals(&test.query, [counts, aggregates].concat())?;
         let rows = totals.remove(0);
-        let known = totals.remove(0);
-        let value = from_outside(test.values[0].clone(), self.rows.schema())?;
-        Ok((known.lt(rows.clone()).or(value.is_null().and(rows.gt(lit(0i64)))), totals))
+        let non_null_count = totals.remove(0);
+        let value = to_plain_columns(test.values[0].clone(), self.rows.schema())?;
+        Ok((non_null_count.lt(rows.clone()).or(value.is_null().and(rows.gt(lit(0i64)))), totals))
     }
 }

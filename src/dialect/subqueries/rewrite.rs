@@ -13,7 +13,7 @@ use super::outer::{Outer, needs_join};
 use super::repeatable::{is_repeatable, repeatable};
 use crate::dialect::kernels::lenient_cast;
 use crate::dialect::plans::{columns, contains, extend, filter, fresh_name, has_column, join, project, replace};
-use crate::dialect::references::{columns_of_subqueries, from_inside, is_lateral, subquery, subquery_of};
+use crate::dialect::references::{columns_of_subqueries, is_lateral, subquery, subquery_of, to_outer_references};
 use crate::dialect::shared::reads_work_table;
 
 /// Rewrites the subqueries that stand in `node` itself.
@@ -135,7 +135,7 @@ fn in_join_condition(original: Join) -> Result<LogicalPlan> {
         }
         let inside = conditions
             .into_iter()
-            .map(|condition| from_inside(condition, left.schema()))
+            .map(|condition| to_outer_references(condition, left.schema()))
             .collect::<Result<Vec<_>>>()?;
         let matching = filtered(right, conjunction(inside).expect("one needs a join"))?;
         return dependent_join(&original, matching, None);

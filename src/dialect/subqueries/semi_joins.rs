@@ -7,7 +7,7 @@ use datafusion::logical_expr::{Distinct, Expr, FetchType, LogicalPlan, SkipType,
 
 use super::outer::Outer;
 use crate::dialect::plans::{columns, filter, fresh_name, has_column, join, project, replace};
-use crate::dialect::references::{free_columns, from_outside};
+use crate::dialect::references::{free_columns, to_plain_columns};
 
 impl Outer {
     pub fn keep_where(&mut self, condition: Expr) -> Result<()> {
@@ -25,10 +25,10 @@ impl Outer {
             Some(test) if test.is_equality() => {
                 let test = test.safe_to_repeat()?;
                 self.keep_if_any(&test.matches()?, true)?;
-                !self.is_unknown(&test)?
+                !self.unknown_condition(&test)?
             }
-            Some(test) if is_negated => !self.outcome(test)?,
-            Some(test) => self.outcome(test)?,
+            Some(test) if is_negated => !self.truth_value(test)?,
+            Some(test) => self.truth_value(test)?,
             None => self.value(condition)?,
         };
         self.rows = filter(self.rows.clone(), [remaining])?;
@@ -40,7 +40,7 @@ impl Outer {
         let (right, conditions) = match self.lift(query)? {
             Some(lifted) if !lifted.conditions.is_empty() => {
                 let conditions =
-                    lifted.conditions.into_iter().map(|condition| from_outside(condition, self.rows.schema()));
+                    lifted.conditions.into_iter().map(|condition| to_plain_columns(condition, self.rows.schema()));
                 (lifted.rows, conditions.collect::<Result<_>>()?)
             }
             _ if !self.is_used_by(query) => {
