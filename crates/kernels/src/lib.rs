@@ -29,6 +29,7 @@ pub mod simulate;
 pub mod statistics;
 pub mod stored;
 pub mod time;
+pub mod values;
 
 pub use control::{Control, Extent, Scope, Unlimited, in_waves};
 pub use error::{Error, Result};

@@ -35,3 +35,26 @@ pub fn positive_quantiles(values: impl Iterator<Item = f64>, shares: &[f64]) -> 
     let count = positive.len() as f64;
     shares.iter().map(|share| *positive.select_nth_unstable_by((share * count) as usize, f64::total_cmp).1).collect()
 }
+
+/// Cuts `sorted` values into at most `max_bins` bins of about equal size. A value goes in the first bin whose cut point is not
+/// below it, or in the last. Each cut point is halfway between two distinct values.
+pub fn cut_points(sorted: &[f64], max_bins: usize) -> Vec<f64> {
+    let mut cuts = Vec::new();
+    let mut bin_start = 0;
+    let mut distinct_left = sorted.chunk_by(|a, b| a == b).count();
+    for position in (1..sorted.len()).filter(|&position| sorted[position - 1] < sorted[position]) {
+        let bins_left = max_bins - cuts.len();
+        let is_full = (position - bin_start) * bins_left >= sorted.len() - bin_start;
+        if is_full || distinct_left <= bins_left {
+            cuts.push(sorted[position - 1].midpoint(sorted[position]));
+            bin_start = position;
+        }
+        distinct_left -= 1;
+    }
+    cuts
+}
+
+/// Rounds a number to a few significant digits, so that it can stand in a name or a sentence.
+pub fn to_significant_digits(number: f64, digits: usize) -> f64 {
+    format!("{number:.0$e}", digits - 1).parse().unwrap_or(number)
+}

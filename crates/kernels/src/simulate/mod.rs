@@ -4,8 +4,10 @@
 
 mod catalogue;
 pub mod clinic;
+mod labs;
 mod patient;
 mod simulator;
 mod vocabulary;
 
+pub use labs::LabResult;
 pub use simulator::Simulator;

@@ -3,6 +3,7 @@
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 
+use super::labs::{self, LabResult};
 use super::patient::Patient;
 use super::vocabulary::Vocabulary;
 use crate::graph::Event;
@@ -29,5 +30,13 @@ impl Simulator {
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
         rng.set_stream(patient);
         Patient::new(&self.vocabulary, rng).simulate()
+    }
+
+    /// Returns the lab results at the visits of a patient's [`Self::history`].
+    pub fn lab_results(&self, patient: u64, history: &[Event]) -> Vec<LabResult> {
+        let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
+        // No patient's history has this stream, since ids are far below it.
+        rng.set_stream(!patient);
+        labs::results(history, self.code_names(), rng)
     }
 }
