@@ -23,6 +23,17 @@ impl Outcome {
         self.labels.iter().filter(|&&label| label).count()
     }
 
+    /// The number of patients who have a sample of the rarer class.
+    pub fn fewest_patients_in_a_class(&self) -> usize {
+        let patient_count = |class: bool| {
+            let mut patients: Vec<_> =
+                self.patients.iter().zip(&self.labels).filter(|&(_, &label)| label == class).collect();
+            patients.dedup();
+            patients.len()
+        };
+        patient_count(true).min(patient_count(false))
+    }
+
     pub fn select(&self, samples: &[usize]) -> Self {
         Self {
             labels: pick(&self.labels, samples),

@@ -1,6 +1,6 @@
 //! A model as plain rows, which is how every kind of model is stored.
 //!
-//! A row belongs to a `part` of the model, and has a `key`, a `text` and a list of numbers. Codes are stored by name, since
+//! A row belongs to a *part* of the model, which its table has in the column `part`. It also has a `key`, a `text` and a list of numbers. Codes are stored by name, since
 //! their numbers mean nothing outside one run.
 
 use std::fmt::Display;
@@ -123,6 +123,8 @@ impl<'a> NameTable<'a> {
 pub struct Names<'a> {
     pub codes: NameTable<'a>,
     pub covariates: NameTable<'a>,
+    /// See [`crate::values`].
+    pub variables: NameTable<'a>,
 }
 
 /// Names `count` learned features, as in `signature_qkzt_01`.

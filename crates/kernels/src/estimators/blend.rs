@@ -1,9 +1,8 @@
-//! Stacking: a logistic regression on the out-of-fold scores of several linear models, with no negative weight.
+//! Stacking: a logistic regression on the out-of-fold scores of several models, with no negative weight.
 //!
-//! A weighted sum of linear models is itself linear, so the result is one [`LinearModel`].
+//! A weighted sum of linear models is itself linear, so the result is one [`LinearModel`] and one [`Forest`].
 
-use super::LinearModel;
-use super::linear::Estimate;
+use super::{Estimate, Forest, LinearModel};
 use crate::classifier::{self, Feature, Loss, Options};
 use crate::outcome::Outcome;
 use crate::statistics::mean_and_spread;
@@ -31,12 +30,14 @@ pub fn fit(members: &[Estimate], outcome: &Outcome, control: &dyn Control) -> Re
     }
 
     let mut model = LinearModel { intercept: report.linear.intercept, ..LinearModel::default() };
+    let mut forest = Forest::default();
     let mut training_scores = vec![model.intercept; outcome.sample_count()];
     for (member, &fitted_weight) in kept.iter().zip(&report.linear.weights) {
         let weight = fitted_weight.max(LEAST_WEIGHT);
         // Raising a weight must not move the mean score.
         let offset = (fitted_weight - weight) * mean_and_spread(member.report.out_of_fold_scores()).0;
         model.add(&member.model, weight);
+        forest.add(&member.forest, weight);
         model.intercept += offset;
         training_scores
             .iter_mut()
@@ -46,7 +47,7 @@ pub fn fit(members: &[Estimate], outcome: &Outcome, control: &dyn Control) -> Re
     let out_of_fold_scores = std::mem::replace(&mut report.scores, training_scores);
     report.held_out = members[0].report.held_out.is_some().then(|| out_of_fold_scores.clone());
     report.converged &= kept.iter().all(|member| member.report.converged);
-    Ok(Blend { estimate: Estimate { model, report }, out_of_fold_scores })
+    Ok(Blend { estimate: Estimate { model, forest, report }, out_of_fold_scores })
 }
 
 fn regress(members: &[&Estimate], outcome: &Outcome, control: &dyn Control) -> Result<classifier::ClassifierFit> {

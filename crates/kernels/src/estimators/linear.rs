@@ -4,6 +4,7 @@
 //! indicator of that is fitted too, so that they are scored as such samples were in training.
 
 use super::linear_model::{BlockWeights, LinearModel, mean_of};
+use super::{Estimate, Forest};
 use crate::classifier::{self, Feature, Options};
 use crate::features::FeatureMatrix;
 use crate::features::featurizer::Scaling;
@@ -17,12 +18,6 @@ const MANY_LACKING: f64 = 100.0;
 /// Among standardised columns, an indicator is multiplied by this. It about standardises one that 6% of samples have.
 const INDICATOR_FACTOR: f64 = 4.0;
 
-/// A fitted model, with the solver's account of the fit.
-pub struct Estimate {
-    pub model: LinearModel,
-    pub report: classifier::ClassifierFit,
-}
-
 /// What the training samples have in one column.
 #[derive(Clone, Copy, Default)]
 struct ColumnUse {
@@ -32,7 +27,7 @@ struct ColumnUse {
 }
 
 pub fn fit(matrix: FeatureMatrix, outcome: &Outcome, options: &Options, control: &dyn Control) -> Result<Estimate> {
-    let FeatureMatrix { mut rows, blocks, scalings, imputation_means } = matrix;
+    let FeatureMatrix { mut rows, blocks, scalings, imputation_means, .. } = matrix;
     let width = scalings.len();
     let uses = column_uses(&rows, width, outcome);
     let (sample_count, case_count) = (outcome.sample_count() as f64, outcome.case_count() as f64);
@@ -72,7 +67,7 @@ pub fn fit(matrix: FeatureMatrix, outcome: &Outcome, options: &Options, control:
         let of_missing = in_block.map(|(column, &weight)| (column - columns.start as u32, weight)).collect();
         model.blocks.insert(id, BlockWeights { of_values, of_missing });
     }
-    Ok(Estimate { model, report })
+    Ok(Estimate { model, forest: Forest::default(), report })
 }
 
 fn column_uses(rows: &Rows<Feature>, width: usize, outcome: &Outcome) -> Vec<ColumnUse> {

@@ -21,15 +21,6 @@ pub struct BlockWeights {
     pub of_missing: BTreeMap<u32, f64>,
 }
 
-/// What one feature adds to one sample's score.
-#[derive(Clone, Copy, Debug)]
-pub struct Contribution {
-    pub column: u32,
-    /// Whether this is what lacking the value adds, and not what the value does.
-    pub is_for_missing: bool,
-    pub log_odds: f64,
-}
-
 impl LinearModel {
     /// Adds `factor` times the score of `other` to this model's score.
     pub fn add(&mut self, other: &Self, factor: f64) {
@@ -50,23 +41,24 @@ impl LinearModel {
 }
 
 impl BlockWeights {
-    /// Visits the contributions of one sample's `row`. A missing value counts as its column's entry in `imputation_means`.
+    /// Gives `visit` the column and the log-odds of each term of one sample's `row`.
+    /// A missing value counts as its column's entry in `imputation_means`.
     #[inline]
     pub fn for_each_contribution(
         &self,
         row: &[Feature],
         imputation_means: &[Feature],
-        mut visit: impl FnMut(Contribution),
+        mut visit: impl FnMut(u32, f64),
     ) {
         for &Feature { column, mut value } in row {
             if value.is_nan() {
                 if let Some(&log_odds) = self.of_missing.get(&column) {
-                    visit(Contribution { column, is_for_missing: true, log_odds });
+                    visit(column, log_odds);
                 }
                 value = mean_of(column, imputation_means);
             }
             if let Some(weight) = self.of_values[column as usize].filter(|_| value != 0.0) {
-                visit(Contribution { column, is_for_missing: false, log_odds: value * weight });
+                visit(column, value * weight);
             }
         }
     }
@@ -74,7 +66,7 @@ impl BlockWeights {
     /// The sum of a row's contributions.
     pub fn score(&self, row: &[Feature], imputation_means: &[Feature]) -> f64 {
         let mut total = 0.0;
-        self.for_each_contribution(row, imputation_means, |contribution| total += contribution.log_odds);
+        self.for_each_contribution(row, imputation_means, |_, log_odds| total += log_odds);
         total
     }
 }
