@@ -10,6 +10,8 @@ use crate::graph::Event;
 use crate::records::Records;
 use crate::statistics::renumber_kept;
 use crate::time::Axis;
+use crate::values::Measurement;
+use crate::values::recoding::Recoder;
 
 #[derive(Clone, Debug)]
 pub struct Cohort {
@@ -18,7 +20,11 @@ pub struct Cohort {
     pub window_ends: Option<Vec<i64>>,
     /// Each sample's covariates, in order of column.
     pub covariates: Rows<Feature>,
-    pub covariate_count: usize,
+    /// For each covariate, whether the input says that it is a measurement. If it does not, a fit has to infer that.
+    pub declared_measurements: Vec<bool>,
+    /// The events that have values, for each sample in order of variable and then time. They are in `records` too.
+    pub measurements: Rows<Measurement>,
+    pub variable_count: usize,
     /// Each code's parent in a hierarchy. The parents have a numbering of their own.
     pub parents: Option<Vec<u32>>,
 }
@@ -29,6 +35,13 @@ pub struct Renumbering {
     pub new_numbers: Vec<Option<u32>>,
     /// How many items the new numbering has.
     pub count: usize,
+}
+
+/// A [`Renumbering`] of each kind of thing that a cohort numbers.
+pub struct Renumberings {
+    pub codes: Renumbering,
+    pub covariates: Renumbering,
+    pub variables: Renumbering,
 }
 
 impl Renumbering {
@@ -44,7 +57,19 @@ impl Cohort {
     pub fn of_features(features: Rows<Feature>, feature_count: usize, patients: Vec<u32>) -> Self {
         let events = Rows::empty(features.len());
         let records = Records { events, patients, codes: 0, axis: Axis::Real, ticks_per_unit: 1.0 };
-        Self { records, window_ends: None, covariates: features, covariate_count: feature_count, parents: None }
+        Self {
+            measurements: Rows::empty(records.samples()),
+            variable_count: 0,
+            records,
+            window_ends: None,
+            covariates: features,
+            declared_measurements: vec![false; feature_count],
+            parents: None,
+        }
+    }
+
+    pub fn covariate_count(&self) -> usize {
+        self.declared_measurements.len()
     }
 
     pub fn sample_count(&self) -> usize {
@@ -56,7 +81,9 @@ impl Cohort {
             records: self.records.select(samples),
             window_ends: self.window_ends.as_ref().map(|ends| pick(ends, samples)),
             covariates: self.covariates.select(samples),
-            covariate_count: self.covariate_count,
+            declared_measurements: self.declared_measurements.clone(),
+            measurements: self.measurements.select(samples),
+            variable_count: self.variable_count,
             parents: self.parents.clone(),
         }
     }
@@ -71,13 +98,30 @@ impl Cohort {
         Self { parents: None, ..self }
     }
 
-    /// How long before the end of a sample's window one of its events was. With no window, the last event is the end.
-    pub fn age_of(&self, sample: usize, event: &Event) -> f64 {
-        let end = match &self.window_ends {
+    /// Replaces the events that have values with the codes of their states. The values themselves stay as they are.
+    pub fn recoded(mut self, recoder: &Recoder) -> Self {
+        self.records.events = recoder.recode(&self.records.events, &self.measurements);
+        self.records.codes = recoder.names.len();
+        Self { parents: None, ..self }
+    }
+
+    /// The time at which a sample's window ends. With no window, that is the time of its last event.
+    pub fn window_end(&self, sample: usize) -> i64 {
+        match &self.window_ends {
             Some(ends) => ends[sample],
-            None => self.records.events[sample].last().map_or(event.time, |last| last.time),
-        };
-        self.records.units_between(event.time, end)
+            None => self.records.events[sample].last().map_or(0, |last| last.time),
+        }
+    }
+
+    /// How long before the end of a sample's window one of its events was.
+    pub fn age_of(&self, sample: usize, event: &Event) -> f64 {
+        self.records.units_between(event.time, self.window_end(sample))
+    }
+
+    /// The age of every event of every sample.
+    pub fn event_ages(&self) -> impl Iterator<Item = f64> {
+        let histories = self.records.events.iter().enumerate();
+        histories.flat_map(move |(sample, history)| history.iter().map(move |event| self.age_of(sample, event)))
     }
 
     /// The size and the recency of each record that has an event.
@@ -99,8 +143,18 @@ impl Cohort {
         }
     }
 
-    /// The same samples in other numberings, without the codes and covariates that have no number there.
-    pub fn renumbered(&self, codes: &Renumbering, covariates: &Renumbering) -> Self {
+    /// The same samples in other numberings, without the codes, covariates and variables that have no number there.
+    pub fn renumbered(&self, Renumberings { codes, covariates, variables }: &Renumberings) -> Self {
+        let renumber_variable = |measurement: &Measurement| {
+            Some(Measurement { variable: variables.new_numbers[measurement.variable as usize]?, ..*measurement })
+        };
+        let mut declared_measurements = vec![false; covariates.count];
+        for (new_number, &is_declared) in covariates.new_numbers.iter().zip(&self.declared_measurements) {
+            new_number.iter().for_each(|&number| declared_measurements[number as usize] = is_declared);
+        }
+        let measurements = Rows::in_parallel(self.sample_count(), self.measurements.items().len(), |sample, kept| {
+            kept.extend(self.measurements[sample].iter().filter_map(renumber_variable));
+        });
         let renumber =
             |feature: &Feature| Some(Feature { column: covariates.new_numbers[feature.column as usize]?, ..*feature });
         let parents_of_kept_codes = |parents: &Vec<u32>| {
@@ -111,16 +165,19 @@ impl Cohort {
             records: self.records.translated(&codes.new_numbers, codes.count),
             window_ends: self.window_ends.clone(),
             covariates: self.covariates.iter().map(|row| row.iter().filter_map(renumber)).collect(),
-            covariate_count: covariates.count,
+            declared_measurements,
+            measurements,
+            variable_count: variables.count,
             parents: self.parents.as_ref().map(parents_of_kept_codes),
         }
     }
 
-    /// For each covariate, the number of samples in which it is not zero.
+    /// For each covariate, the number of samples that have it. A zero counts only for a declared measurement.
     pub fn covariate_uses(&self) -> Vec<u64> {
-        let mut uses = vec![0; self.covariate_count];
+        let mut uses = vec![0; self.covariate_count()];
         for feature in self.covariates.items() {
-            uses[feature.column as usize] += u64::from(feature.value != 0.0);
+            uses[feature.column as usize] +=
+                u64::from(feature.value != 0.0 || self.declared_measurements[feature.column as usize]);
         }
         uses
     }

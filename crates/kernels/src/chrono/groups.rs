@@ -20,9 +20,12 @@ pub struct Priors {
     pub alpha: f64,
     /// Zero asks for the default, which is 1 minus that mean chance.
     pub beta: f64,
+    /// The shape of the prior on a rate of visits. The names here are those of the slides, and of the SQL options.
     pub gamma: f64,
-    /// This is in units of time. Zero asks for the default, which is `gamma` times the mean gap between visits.
+    /// The time in that prior, which has nothing to do with a graph's `delta`.
+    /// Zero asks for the default, which is `gamma` times the mean gap between visits.
     pub delta: f64,
+    /// How strongly the groups' shares are drawn towards being equal.
     pub eta: f64,
 }
 

@@ -45,7 +45,8 @@ impl<'a> Batch<'a> {
         Ok(graphs)
     }
 
-    /// Rows with a column for each code. `value` is given a sample and its events of one code, in order of time.
+    /// Rows with a column for each code. `value` is given a sample and its events of one code, in order of time. A
+    /// value within 0.0001 of zero gets no cell.
     pub fn rows_by_code(&self, value: impl Fn(usize, &[Event]) -> f64) -> Rows<Feature> {
         // A long-faded event would otherwise take a cell, and add nothing to any score.
         const NEGLIGIBLE: f64 = 1e-4;
@@ -56,7 +57,7 @@ impl<'a> Batch<'a> {
             by_code.sort_unstable_by_key(|event| (event.code, event.time));
             let groups = by_code.chunk_by(|a, b| a.code == b.code);
             let features = groups.map(|events| Feature { column: events[0].code, value: value(sample, events) });
-            rows.push_row(features.filter(|feature| feature.value > NEGLIGIBLE));
+            rows.push_row(features.filter(|feature| !(-NEGLIGIBLE..=NEGLIGIBLE).contains(&{ feature.value })));
         }
         rows
     }

@@ -3,7 +3,7 @@
 use super::Batch;
 use super::featurizer::{BlockId, Columns, Featurizer, Fitted, Scaling, StoredModel, Training, Transform};
 use crate::classifier::Feature;
-use crate::stored::{ModelRows, NameTable, Names};
+use crate::stored::{ModelRows, Names};
 use crate::{Result, Rows};
 
 /// It learns nothing, so it is its own transform.
@@ -33,7 +33,11 @@ impl Transform for Counts {
         Ok(batch.rows_by_code(|_, events| (events.len() as f64).ln_1p()))
     }
 
-    fn columns(&self, _: &NameTable) -> Columns<'_> {
+    fn readable(&self, batch: &Batch) -> Result<Option<Rows<Feature>>> {
+        Ok(Some(batch.rows_by_code(|_, events| events.len() as f64)))
+    }
+
+    fn columns(&self, _: &Names) -> Columns<'_> {
         Columns::Codes
     }
 

@@ -11,7 +11,7 @@ use crate::graph::{EdgeMap, Edges};
 use crate::records::{Records, Scale};
 use crate::signature::{KeptEdge, common_edges};
 use crate::statistics::positive_quantiles;
-use crate::stored::{ModelRows, NameTable, Names, Row};
+use crate::stored::{ModelRows, Names, Row};
 use crate::{Result, Rows};
 
 const FINER_PART: &str = "finer_graphs";
@@ -114,7 +114,7 @@ impl Transform for EdgeTransform {
         Ok(self.columns.rows(&*batch.graphs(self.scale)?, 0..batch.samples.len()))
     }
 
-    fn columns(&self, _: &NameTable) -> Columns<'_> {
+    fn columns(&self, _: &Names) -> Columns<'_> {
         Columns::Edges(&self.columns.edges)
     }
 

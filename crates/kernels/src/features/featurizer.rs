@@ -10,7 +10,7 @@ use crate::classifier::Feature;
 use crate::cohort::Cohort;
 use crate::outcome::Outcome;
 use crate::records::Scale;
-use crate::stored::{ModelRows, NameTable, Names};
+use crate::stored::{ModelRows, Names};
 use crate::{Control, Result, Rows, motifs, patterns, signature};
 
 pub trait Featurizer: Debug + Sync {
@@ -30,6 +30,11 @@ pub trait Featurizer: Debug + Sync {
     fn uses_hierarchy(&self) -> bool {
         false
     }
+
+    /// Whether it reads the values on events.
+    fn uses_values(&self) -> bool {
+        false
+    }
 }
 
 pub trait Transform: Send + Sync {
@@ -37,10 +42,20 @@ pub trait Transform: Send + Sync {
     fn transform(&self, batch: &Batch) -> Result<Rows<Feature>>;
 
     /// Says what each column stands for, which gives it its name in a stored model and in an explanation.
-    fn columns(&self, codes: &NameTable) -> Columns<'_>;
+    fn columns(&self, names: &Names) -> Columns<'_>;
 
     /// Writes what was learned, apart from the weights of the columns.
     fn store(&self, rows: &mut ModelRows, names: &Names);
+
+    /// What a column with no cell stands for. Only trees can take a block in which that is NaN, a missing value.
+    fn absent_value(&self) -> f64 {
+        0.0
+    }
+
+    /// The values that an explanation shows beside the names of these columns, in the units of the user's data.
+    fn readable(&self, _: &Batch) -> Result<Option<Rows<Feature>>> {
+        Ok(None)
+    }
 
     /// The training mean of each column that can be missing, in order of column.
     fn imputation_means(&self) -> &[Feature] {
@@ -51,7 +66,8 @@ pub trait Transform: Send + Sync {
 /// Identifies one transform's block of columns within a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BlockId {
-    /// The kind of featurizer, from 1.
+    /// The kind of featurizer. 0 is the intercept, and 1 to 11 are taken by counts, shares, recency, edges, record size,
+    /// patterns, motifs, signatures, given values, value summaries and value ranks.
     pub family: u8,
     /// Which of the family's time scales this is, from 0. A family with named columns has only one.
     pub variant: u8,
@@ -71,14 +87,18 @@ pub enum Columns<'a> {
     Covariates,
     /// There is one for each of these pairs of a source code and a target code, which are sorted.
     Edges(&'a [(u32, u32)]),
-    /// Each has a name. An explanation adds up neighbours that have the same one.
+    /// Each has a name. An explanation adds up the columns that have the same one.
     Named(Vec<String>),
+    /// Each is named after a summary of a variable, which is missing for a sample that has no values of it.
+    Summaries(Vec<String>),
 }
 
 /// The options of all featurizers. Each reads those that it needs.
 #[derive(Clone, Copy, Debug)]
 pub struct FeatureSettings {
     pub scale: Scale,
+    /// Whether the fit is to replace the `r` and `delta` of `scale` with ones that suit the training windows.
+    pub learns_scale: bool,
     /// Its `k` is the number of motifs too, and its limits on edges also hold where edges are features.
     pub signatures: signature::Options,
     /// A share of the patients, or a number of them. `None` takes the lowest that stays within `max_patterns`.

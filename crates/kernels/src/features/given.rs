@@ -12,7 +12,7 @@ use super::featurizer::{BlockId, Columns, Fitted, Scaling, StoredModel, Transfor
 use crate::classifier::{Feature, log_loss};
 use crate::cohort::Cohort;
 use crate::outcome::Outcome;
-use crate::stored::{ModelRows, NameTable, Names, Row};
+use crate::stored::{ModelRows, Names, Row};
 use crate::{Result, Rows};
 
 const PART: &str = "usual";
@@ -36,17 +36,19 @@ impl GivenValues {
     pub const BLOCK: BlockId = BlockId::new(9);
 
     pub fn fit(cohort: &Cohort, outcome: &Outcome, most_columns: MostColumns, scaling: Scaling) -> Fitted {
-        let mut summaries = vec![ColumnSummary::EMPTY; cohort.covariate_count];
+        let mut summaries = vec![ColumnSummary::EMPTY; cohort.covariate_count()];
         for (row, &is_case) in cohort.covariates.iter().zip(&outcome.labels) {
             row.iter().for_each(|feature| summaries[feature.column as usize].add(feature.value, is_case));
         }
         let sample_count = cohort.sample_count();
         let totals = Totals { samples: sample_count as f64, cases: outcome.case_count() as f64 };
-        let measurements = (0..).zip(summaries).filter(|(_, summary)| summary.is_measurement(totals, most_columns));
+        let measurements = (0..).zip(summaries).filter(|&(column, summary)| {
+            cohort.declared_measurements[column as usize] || summary.is_measurement(totals, most_columns)
+        });
         let measurement_means: Vec<_> =
             measurements.map(|(column, summary)| Feature { column, value: summary.mean() }).collect();
         let cell_count = Some(cohort.covariates.items().len() + sample_count * measurement_means.len());
-        Fitted { cell_count, ..Fitted::new(Self { measurement_means }, vec![scaling; cohort.covariate_count]) }
+        Fitted { cell_count, ..Fitted::new(Self { measurement_means }, vec![scaling; cohort.covariate_count()]) }
     }
 
     /// Whether `rows` have no zero and lack no measurement. The transform would then only copy them, and they can be large.
@@ -79,7 +81,7 @@ impl Transform for GivenValues {
         Ok(rows)
     }
 
-    fn columns(&self, _: &NameTable) -> Columns<'_> {
+    fn columns(&self, _: &Names) -> Columns<'_> {
         Columns::Covariates
     }
 
@@ -87,6 +89,10 @@ impl Transform for GivenValues {
         for mean in &self.measurement_means {
             rows.add(PART, names.covariates.name(mean.column), "", [mean.value]);
         }
+    }
+
+    fn readable(&self, batch: &Batch) -> Result<Option<Rows<Feature>>> {
+        self.transform(batch).map(Some)
     }
 
     fn imputation_means(&self) -> &[Feature] {

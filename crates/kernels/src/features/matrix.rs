@@ -15,6 +15,8 @@ pub struct FeatureMatrix {
     pub blocks: Vec<(BlockId, Range<usize>)>,
     /// There is one for each column.
     pub scalings: Vec<Scaling>,
+    /// For each column, what having no cell stands for. It is zero, except in blocks that only trees take.
+    pub absent_values: Vec<f64>,
     /// The training mean of each column that can be missing, in order of column.
     pub imputation_means: Vec<Feature>,
 }
@@ -26,6 +28,7 @@ impl FeatureMatrix {
             rows,
             blocks: vec![(id, 0..fitted.scalings.len())],
             scalings: fitted.scalings.clone(),
+            absent_values: vec![fitted.transform.absent_value(); fitted.scalings.len()],
             imputation_means: fitted.transform.imputation_means().to_vec(),
         }
     }
@@ -37,10 +40,12 @@ impl FeatureMatrix {
         let mut rows = Rows::with_capacity(cohort.sample_count(), cell_count);
         let mut blocks = Vec::new();
         let mut scalings = Vec::new();
+        let mut absent_values = Vec::new();
         let mut imputation_means = Vec::new();
         for &(id, fitted) in fitted_blocks {
             let first_column = scalings.len();
             scalings.extend(&fitted.scalings);
+            absent_values.resize(scalings.len(), fitted.transform.absent_value());
             blocks.push((id, first_column..scalings.len()));
             imputation_means.extend(shifted(fitted.transform.imputation_means(), first_column));
         }
@@ -66,7 +71,7 @@ impl FeatureMatrix {
             }
             Ok(())
         })?;
-        Ok(Self { rows, blocks, scalings, imputation_means })
+        Ok(Self { rows, blocks, scalings, absent_values, imputation_means })
     }
 }
 

@@ -16,6 +16,8 @@ pub mod recency;
 pub mod record_size;
 pub mod shares;
 pub mod signatures;
+pub mod value_ranks;
+pub mod value_summaries;
 
 pub use batch::Batch;
 pub use matrix::FeatureMatrix;

@@ -72,7 +72,7 @@ impl Transform for MotifActivations {
         Ok(self.motifs.transform(&records, 0..records.samples()).into_iter().map(row).collect())
     }
 
-    fn columns(&self, codes: &NameTable) -> Columns<'_> {
+    fn columns(&self, Names { codes, .. }: &Names) -> Columns<'_> {
         Columns::Named(feature_names(&self.motifs, &self.code_names(codes)))
     }
 

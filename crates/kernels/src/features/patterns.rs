@@ -62,7 +62,7 @@ impl Transform for PatternCounts {
         Ok(rows)
     }
 
-    fn columns(&self, codes: &NameTable) -> Columns<'_> {
+    fn columns(&self, Names { codes, .. }: &Names) -> Columns<'_> {
         Columns::Named(feature_names(&self.patterns, codes))
     }
 
@@ -75,7 +75,7 @@ impl Transform for PatternCounts {
 fn mine(&Training { cohort, settings, control, .. }: &Training) -> Result<Patterns> {
     let records = &cohort.records;
     if let Some(min_support) = settings.min_support {
-        return patterns::mine_or_advise(records, min_support, settings.patterns, control);
+        return patterns::mine_or_fail(records, min_support, settings.patterns, control);
     }
     let patient_count = records.patient_count();
     let mut min_support = patient_count.div_ceil(200).max(2).min(patient_count);
@@ -84,7 +84,7 @@ fn mine(&Training { cohort, settings, control, .. }: &Training) -> Result<Patter
             Some(patterns) => return Ok(patterns),
             // No support is high enough, so this gives the error that says what else to change.
             None if min_support == patient_count => {
-                return patterns::mine_or_advise(records, patient_count as f64, settings.patterns, control);
+                return patterns::mine_or_fail(records, patient_count as f64, settings.patterns, control);
             }
             None => min_support = (min_support * 3).div_ceil(2).min(patient_count),
         }
@@ -95,6 +95,7 @@ pub fn store(rows: &mut ModelRows, patterns: &Patterns, codes: &NameTable) {
     rows.describe(&[("max_gap", &patterns.max_gap), ("patterns", &patterns.steps.len())]);
     for (number, &(Step { prefix, together, code }, patient_count)) in patterns.steps.iter().enumerate() {
         let numbers = [prefix.map_or(-1.0, f64::from), f64::from(together), patient_count as f64];
+        // Keys are padded so that they sort in numeric order.
         rows.add(PART, &format!("{number:08}"), codes.name(code), numbers);
     }
 }

@@ -7,7 +7,7 @@ use super::Batch;
 use super::featurizer::{BlockId, Columns, Featurizer, Fitted, Scaling, StoredModel, Training, Transform};
 use crate::classifier::Feature;
 use crate::statistics::positive_quantiles;
-use crate::stored::{ModelRows, NameTable, Names};
+use crate::stored::{ModelRows, Names};
 use crate::{Result, Rows};
 
 const PART: &str = "fades";
@@ -36,10 +36,7 @@ impl Featurizer for Recency {
 
     fn fit(&self, training: &Training) -> Result<Option<Fitted>> {
         let cohort = training.cohort;
-        let histories = cohort.records.events.iter().enumerate();
-        let ages =
-            histories.flat_map(|(sample, history)| history.iter().map(move |event| cohort.age_of(sample, event)));
-        let mut time_constants = positive_quantiles(ages, &[1.0 / 6.0, 0.5][..=*self as usize]);
+        let mut time_constants = positive_quantiles(cohort.event_ages(), &[1.0 / 6.0, 0.5][..=*self as usize]);
         time_constants.dedup();
         let transform =
             time_constants.get(*self as usize).map(|&time_constant| FadingCounts { recency: *self, time_constant });
@@ -61,7 +58,7 @@ impl Transform for FadingCounts {
         }))
     }
 
-    fn columns(&self, _: &NameTable) -> Columns<'_> {
+    fn columns(&self, _: &Names) -> Columns<'_> {
         Columns::Codes
     }
 

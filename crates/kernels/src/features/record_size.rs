@@ -6,7 +6,7 @@ use super::Batch;
 use super::featurizer::{BlockId, Columns, Featurizer, Fitted, Scaling, StoredModel, Training, Transform};
 use crate::classifier::Feature;
 use crate::graph::Event;
-use crate::stored::{ModelRows, NameTable, Names};
+use crate::stored::{ModelRows, Names};
 use crate::{Result, Rows};
 
 const MEASURES: usize = 3;
@@ -50,7 +50,7 @@ impl Transform for RecordSize {
         Ok(batch.histories().enumerate().map(row).collect())
     }
 
-    fn columns(&self, _: &NameTable) -> Columns<'_> {
+    fn columns(&self, _: &Names) -> Columns<'_> {
         Columns::Named(vec!["(record size)".into(); MEASURES])
     }
 

@@ -3,7 +3,7 @@
 use super::Batch;
 use super::featurizer::{BlockId, Columns, Featurizer, Fitted, Scaling, StoredModel, Training, Transform};
 use crate::classifier::Feature;
-use crate::stored::{ModelRows, NameTable, Names};
+use crate::stored::{ModelRows, Names};
 use crate::{Result, Rows};
 
 #[derive(Debug)]
@@ -38,7 +38,7 @@ impl Transform for Shares {
         Ok(batch.rows_by_code(|sample, events| (events.len() as f64 / histories[sample].len() as f64).sqrt()))
     }
 
-    fn columns(&self, _: &NameTable) -> Columns<'_> {
+    fn columns(&self, _: &Names) -> Columns<'_> {
         Columns::Codes
     }
 

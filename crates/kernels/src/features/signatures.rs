@@ -123,7 +123,7 @@ impl Transform for SignatureProjection {
         Ok(batch.histories().zip(mixes).map(row_of).collect())
     }
 
-    fn columns(&self, codes: &NameTable) -> Columns<'_> {
+    fn columns(&self, Names { codes, .. }: &Names) -> Columns<'_> {
         Columns::Named(feature_names(self.projector.signatures(), codes))
     }
 

@@ -89,12 +89,7 @@ pub fn mine(records: &Records, options: Options, control: &dyn Control) -> Resul
 ///
 /// `min_support` overrides that of `options`. It is a share of the patients if it is under 1, and otherwise a number of
 /// them.
-pub fn mine_or_advise(
-    records: &Records,
-    min_support: f64,
-    options: Options,
-    control: &dyn Control,
-) -> Result<Patterns> {
+pub fn mine_or_fail(records: &Records, min_support: f64, options: Options, control: &dyn Control) -> Result<Patterns> {
     let patients =
         if min_support < 1.0 { whole_if_close(min_support * records.patient_count() as f64) } else { min_support };
     match mine(records, Options { min_support: (patients.ceil() as usize).max(1), ..options }, control)? {

@@ -10,5 +10,5 @@ mod pattern;
 mod sequences;
 
 pub use count::{Counter, Tree};
-pub use mine::{Options, mine, mine_or_advise};
+pub use mine::{Options, mine, mine_or_fail};
 pub use pattern::{Patterns, Step};

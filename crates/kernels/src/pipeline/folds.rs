@@ -2,26 +2,38 @@
 
 use super::training::{Settings, Trained, train};
 use crate::classifier::{self, Calibration};
-use crate::cohort::{Cohort, Renumbering};
+use crate::cohort::{Cohort, Renumbering, Renumberings};
 use crate::estimators::LinearModel;
 use crate::outcome::Outcome;
-use crate::statistics::most_used;
+use crate::records::Scale;
+use crate::statistics::{most_used, positive_quantiles, to_significant_digits};
+use crate::values::variable_patients;
 use crate::{Control, Error, Result, Scope, folds};
 
 const CALIBRATION_FOLDS: usize = 3;
+/// A model summarises the values of at most this many variables, those that the most patients have.
+const MAX_VARIABLES: usize = 500;
 
 pub struct RiskFit {
-    /// Its model numbers only the codes and covariates that the training samples had.
+    /// Its model numbers only the codes, covariates and variables that the training samples had.
     pub trained: Trained,
     /// For each code of the cohort, whether the model has it.
     pub known_codes: Vec<bool>,
     pub known_covariates: Vec<bool>,
+    pub known_variables: Vec<bool>,
+    /// The scale of its graphs, which may have been learned.
+    pub scale: Scale,
 }
 
 impl RiskFit {
     /// Scores samples whose codes and covariates are numbered as in the cohort that was fitted on.
     pub fn scores(&self, cohort: &Cohort, control: &dyn Control) -> Result<Vec<f64>> {
-        self.trained.model.scores(&keeping(cohort, &self.known_codes, &self.known_covariates), control)
+        self.trained.model.scores(&self.renumbered(cohort), control)
+    }
+
+    /// Gives such samples the numbering of the model.
+    pub fn renumbered(&self, cohort: &Cohort) -> Cohort {
+        keeping(cohort, [&self.known_codes, &self.known_covariates, &self.known_variables])
     }
 
     /// Whether there were enough patients to tune and calibrate on folds.
@@ -43,6 +55,8 @@ pub fn fit(cohort: &Cohort, outcome: &Outcome, settings: &Settings, control: &dy
         let mut calibrated = LinearModel { intercept: calibration.offset, ..LinearModel::default() };
         calibrated.add(&model.weights, calibration.slope);
         model.weights = calibrated;
+        let uncalibrated_forest = std::mem::take(&mut model.forest);
+        model.forest.add(&uncalibrated_forest, calibration.slope);
         report.scores.iter_mut().for_each(|score| *score = calibration.apply(*score));
     }
     Ok(fit)
@@ -77,10 +91,26 @@ fn fit_uncalibrated(cohort: &Cohort, outcome: &Outcome, settings: &Settings, con
     }
     let known_codes = most_used(&cohort.records.code_uses(), usize::MAX);
     let known_covariates = most_used(&cohort.covariate_uses(), usize::MAX);
-    let trained = train(&keeping(cohort, &known_codes, &known_covariates), outcome, settings, &Scope::new(control))?;
-    Ok(RiskFit { trained, known_codes, known_covariates })
+    let patient_counts = variable_patients(&cohort.measurements, &outcome.patients, cohort.variable_count);
+    let known_variables = most_used(&patient_counts, if settings.preset.uses_values() { MAX_VARIABLES } else { 0 });
+    let mut settings = *settings;
+    if settings.features.learns_scale {
+        settings.features.scale = scale_for(cohort, settings.features.scale);
+    }
+    let known = keeping(cohort, [&known_codes, &known_covariates, &known_variables]);
+    let trained = train(&known, outcome, &settings, &Scope::new(control))?;
+    Ok(RiskFit { trained, known_codes, known_covariates, known_variables, scale: settings.features.scale })
 }
 
-fn keeping(cohort: &Cohort, codes: &[bool], covariates: &[bool]) -> Cohort {
-    cohort.renumbered(&Renumbering::keeping(codes), &Renumbering::keeping(covariates))
+/// Sets `r` to a sixth of the median age of an event. For a year's window, that is near the usual 30 days.
+fn scale_for(cohort: &Cohort, given: Scale) -> Scale {
+    let median_age = positive_quantiles(cohort.event_ages(), &[0.5]).pop().unwrap_or(6.0);
+    let r = to_significant_digits(median_age / 6.0, 2);
+    Scale { r, delta: to_significant_digits(3.0 * r, 3), ..given }
+}
+
+/// `known` marks the codes, the covariates and the variables to keep.
+fn keeping(cohort: &Cohort, known: [&[bool]; 3]) -> Cohort {
+    let [codes, covariates, variables] = known.map(Renumbering::keeping);
+    cohort.renumbered(&Renumberings { codes, covariates, variables })
 }

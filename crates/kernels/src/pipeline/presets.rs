@@ -10,6 +10,8 @@ use crate::features::recency::Recency;
 use crate::features::record_size::RecordSize;
 use crate::features::shares::Shares;
 use crate::features::signatures::SignatureMixes;
+use crate::features::value_ranks::ValueRanks;
+use crate::features::value_summaries::ValueSummaries;
 
 /// A stored model names its preset and is loaded through it, so a released preset must keep its featurizers.
 pub const PRESETS: &[Preset] = &[
@@ -22,6 +24,8 @@ pub const PRESETS: &[Preset] = &[
     Preset::linear("hinge", &[&SignatureMixes::Margin(Loss::Hinge)]).with_r_and_k_of("signature"),
     Preset::new("guided", GUIDED),
     Preset::linear("edges", &[&GraphEdges::Main]),
+    Preset::new("trees", Estimator::Trees(FOR_TREES)),
+    Preset { learns_scale: true, ..Preset::new("auto", AUTO) },
 ];
 
 const GUIDED: Estimator = Estimator::Blend {
@@ -32,8 +36,24 @@ const GUIDED: Estimator = Estimator::Blend {
         &[&Recency::Long],
         &[&RecordSize, &GraphEdges::Main],
         &[&RecordSize, &GraphEdges::Finer],
+        &[&ValueRanks],
     ],
     guided_view: &[&SignatureMixes::Guided],
+    tree_view: None,
+};
+
+const FOR_TREES: View = &[&Counts, &Recency::Short, &Recency::Long, &RecordSize, &ValueSummaries];
+
+const AUTO: Estimator = Estimator::Blend {
+    views: &[
+        &[&Counts],
+        &[&Shares, &RecordSize],
+        &[&Recency::Short],
+        &[&RecordSize, &GraphEdges::Main],
+        &[&ValueRanks],
+    ],
+    guided_view: &[&SignatureMixes::Guided],
+    tree_view: Some(FOR_TREES),
 };
 
 pub const PRESET_NAMES: [&str; PRESETS.len()] = {
@@ -46,16 +66,18 @@ pub const PRESET_NAMES: [&str; PRESETS.len()] = {
     names
 };
 
-/// The featurizers whose columns one linear model is fitted on. The covariates are in every view.
+/// The featurizers whose columns one model is fitted on. The covariates are in every view.
 pub type View = &'static [&'static dyn Featurizer];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Estimator {
     /// One linear model, with the loss that the user chose.
     Linear(View),
+    /// Gradient-boosted trees. They do without a featurizer that has nothing to offer.
+    Trees(View),
     /// A logistic model is fitted on each of `views`, and their blend is the guide. Then one more is fitted on `guided_view`,
-    /// whose featurizers are given the guide's scores. The model is the blend of them all.
-    Blend { views: &'static [View], guided_view: View },
+    /// whose featurizers are given the guide's scores. The model is the blend of them all, and of trees on any `tree_view`.
+    Blend { views: &'static [View], guided_view: View, tree_view: Option<View> },
 }
 
 #[derive(Debug)]
@@ -64,11 +86,13 @@ pub struct Preset {
     pub(super) estimator: Estimator,
     /// The preset on which `r` and `k` are tuned. The paper's supervised signatures take those of the unsupervised ones.
     pub(super) r_and_k_of: &'static str,
+    /// Whether it learns `r` and `delta` from the training windows, unless the user gives them.
+    pub learns_scale: bool,
 }
 
 impl Preset {
     const fn new(name: &'static str, estimator: Estimator) -> Self {
-        Self { name, estimator, r_and_k_of: name }
+        Self { name, estimator, r_and_k_of: name, learns_scale: false }
     }
 
     const fn linear(name: &'static str, view: View) -> Self {
@@ -83,7 +107,7 @@ impl Preset {
         PRESETS.iter().find(|preset| preset.name == name)
     }
 
-    /// Each featurizer once, in the order in which they are fitted.
+    /// Each featurizer once, with any that needs the guide after those that make it.
     pub(super) fn featurizers(&self) -> Vec<&'static dyn Featurizer> {
         let mut distinct = Vec::<&dyn Featurizer>::new();
         for featurizer in self.views().concat() {
@@ -96,8 +120,10 @@ impl Preset {
 
     fn views(&self) -> Vec<View> {
         match self.estimator {
-            Estimator::Linear(view) => vec![view],
-            Estimator::Blend { views, guided_view } => [views, &[guided_view]].concat(),
+            Estimator::Linear(view) | Estimator::Trees(view) => vec![view],
+            Estimator::Blend { views, guided_view, tree_view } => {
+                [views, &[guided_view], tree_view.as_slice()].concat()
+            }
         }
     }
 
@@ -111,11 +137,23 @@ impl Preset {
         self.featurizers().iter().any(|featurizer| featurizer.uses_hierarchy())
     }
 
-    /// Whether it is a blend, whose members are all logistic and each have their own `c`.
-    pub fn is_blend(&self) -> bool {
+    pub fn uses_values(&self) -> bool {
+        self.featurizers().iter().any(|featurizer| featurizer.uses_values())
+    }
+
+    /// Whether it is one linear model, with the user's loss and a single `c`. Every other estimator has the logistic loss.
+    pub fn is_linear(&self) -> bool {
         match self.estimator {
-            Estimator::Linear(_) => false,
-            Estimator::Blend { .. } => true,
+            Estimator::Linear(_) => true,
+            Estimator::Trees(_) | Estimator::Blend { .. } => false,
+        }
+    }
+
+    /// Whether any part of it is a linear model, on which `c` and `l1_ratio` act.
+    pub fn has_linear_part(&self) -> bool {
+        match self.estimator {
+            Estimator::Linear(_) | Estimator::Blend { .. } => true,
+            Estimator::Trees(_) => false,
         }
     }
 }
@@ -123,17 +161,20 @@ impl Preset {
 #[cfg(test)]
 mod tests {
     use super::PRESETS;
+    use crate::features::featurizer::Featurizer;
     use crate::features::given::GivenValues;
+    use crate::features::signatures::SignatureMixes;
 
     #[test]
-    fn no_two_featurizers_of_a_preset_share_a_block() {
-        for preset in PRESETS {
-            let featurizers = preset.views().concat();
-            for first in &featurizers {
-                assert!(first.block().family > 0 && first.block().family != GivenValues::BLOCK.family, "{first:?}");
-                for second in featurizers.iter().filter(|second| second.block() == first.block()) {
-                    assert_eq!(format!("{first:?}"), format!("{second:?}"));
-                }
+    fn no_two_kinds_of_featurizer_share_a_block() {
+        let featurizers: Vec<_> = PRESETS.iter().flat_map(|preset| preset.views().concat()).collect();
+        let kind = |featurizer| format!("{featurizer:?}").split('(').next().unwrap().to_owned();
+        for first in &featurizers {
+            assert!(first.block().family > 0 && first.block().family != GivenValues::BLOCK.family, "{first:?}");
+            for second in featurizers.iter().filter(|second| second.block() == first.block()) {
+                // The ways of learning signatures all give the same kind of columns.
+                let are_signatures = first.block() == SignatureMixes::Guided.block();
+                assert!(are_signatures || kind(first) == kind(second), "{first:?} and {second:?}");
             }
         }
     }

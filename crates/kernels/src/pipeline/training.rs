@@ -4,10 +4,9 @@ use super::model::Model;
 use super::presets::{Estimator, Preset, View};
 use crate::classifier::{self, Feature, Loss, Options};
 use crate::cohort::Cohort;
-use crate::estimators::linear::{self, Estimate};
-use crate::estimators::{LinearModel, blend};
+use crate::estimators::{Estimate, LinearModel, blend, boosting, linear};
 use crate::features::FeatureMatrix;
-use crate::features::featurizer::{BlockId, FeatureSettings, Fitted, GuideScores, Scaling, Training};
+use crate::features::featurizer::{BlockId, FeatureSettings, Featurizer, Fitted, GuideScores, Scaling, Training};
 use crate::features::given::{GivenValues, MostColumns};
 use crate::outcome::Outcome;
 use crate::{Control, Extent, Result, Rows, Scope};
@@ -38,7 +37,11 @@ pub(super) fn train(cohort: &Cohort, outcome: &Outcome, settings: &Settings, con
             let estimate = blocks.fit_view(view, &training, &settings.classifier)?;
             Ok(blocks.into_trained(estimate.expect("a preset's only view has columns for any samples"), None))
         }
-        Estimator::Blend { views, guided_view } => {
+        Estimator::Trees(view) => {
+            let estimate = blocks.fit_trees(view, &training, settings.classifier.seed)?;
+            Ok(blocks.into_trained(estimate, None))
+        }
+        Estimator::Blend { views, guided_view, tree_view } => {
             let options = Options { loss: Loss::Logistic, hold_out: true, ..settings.classifier };
             let extent = Extent::Exactly(views.len() + 1);
             let mut members = Vec::new();
@@ -51,6 +54,7 @@ pub(super) fn train(cohort: &Cohort, outcome: &Outcome, settings: &Settings, con
                 GuideScores { out_of_fold: &guide.out_of_fold_scores, of_final_model: &guide.estimate.report.scores };
             control.report("view", views.len(), extent);
             members.extend(blocks.fit_view(guided_view, &Training { guide: Some(scores), ..training }, &options)?);
+            members.extend(tree_view.map(|view| blocks.fit_trees(view, &training, options.seed)).transpose()?);
 
             let mut estimate = blend::fit(&members, outcome, control)?.estimate;
             // A block that the last blend drops must still be computed for the guide.
@@ -93,15 +97,13 @@ impl FittedBlocks {
     fn fit_view(&mut self, view: View, training: &Training, options: &Options) -> Result<Option<Estimate>> {
         let control = &Scope::new(training.control);
         let mut positions = vec![0];
-        for featurizer in view {
-            let earlier = self.0.iter().position(|(id, _)| *id == featurizer.block());
-            positions.push(earlier.unwrap_or(self.0.len()));
-            if earlier.is_none() {
-                let Some(fitted) = featurizer.fit(&Training { control, ..*training })? else { return Ok(None) };
-                self.0.push((featurizer.block(), fitted));
-            }
+        for &featurizer in view {
+            let Some(position) = self.fit_once(featurizer, &Training { control, ..*training })? else {
+                return Ok(None);
+            };
+            positions.push(position);
         }
-        let blocks: Vec<_> = positions.into_iter().map(|position| (self.0[position].0, &self.0[position].1)).collect();
+        let blocks = self.at(&positions);
         let matrix = FeatureMatrix::build(training.cohort, &blocks, control)?;
         let mut estimate = linear::fit(matrix, training.outcome, options, control)?;
 
@@ -117,7 +119,39 @@ impl FittedBlocks {
         Ok(Some(estimate))
     }
 
-    fn into_trained(self, Estimate { model: weights, mut report }: Estimate, guide: Option<LinearModel>) -> Trained {
+    /// Fits trees on the given values and on those of the view's featurizers that have something to offer.
+    fn fit_trees(&mut self, view: View, training: &Training, seed: u64) -> Result<Estimate> {
+        let control = &Scope::new(training.control);
+        let mut positions = vec![0];
+        for &featurizer in view {
+            positions.extend(self.fit_once(featurizer, &Training { control, ..*training })?);
+        }
+        boosting::fit(
+            FeatureMatrix::build(training.cohort, &self.at(&positions), control)?,
+            training.outcome,
+            seed,
+            control,
+        )
+    }
+
+    /// Fits a featurizer unless an earlier view has, and gives its position. It has none if it has nothing to offer.
+    fn fit_once(&mut self, featurizer: &dyn Featurizer, training: &Training) -> Result<Option<usize>> {
+        let find = |blocks: &Self| blocks.0.iter().position(|(id, _)| *id == featurizer.block());
+        if find(self).is_none() {
+            self.0.extend(featurizer.fit(training)?.map(|fitted| (featurizer.block(), fitted)));
+        }
+        Ok(find(self))
+    }
+
+    fn at(&self, positions: &[usize]) -> Vec<(BlockId, &Fitted)> {
+        positions.iter().map(|&position| (self.0[position].0, &self.0[position].1)).collect()
+    }
+
+    fn into_trained(
+        self,
+        Estimate { model: weights, forest, mut report }: Estimate,
+        guide: Option<LinearModel>,
+    ) -> Trained {
         let mut transforms = Vec::new();
         let mut warnings = Vec::new();
         let mut has_seen_labels = false;
@@ -127,6 +161,6 @@ impl FittedBlocks {
             has_seen_labels |= fitted.has_seen_labels;
             report.converged &= fitted.converged;
         }
-        Trained { model: Model { transforms, weights, guide }, report, has_seen_labels, warnings }
+        Trained { model: Model { transforms, weights, forest, guide }, report, has_seen_labels, warnings }
     }
 }

@@ -5,14 +5,14 @@ use ndarray::Array2;
 use super::guide::GuideColumn;
 use super::usage::Usage;
 
-/// Fitted signatures, in order of falling share.
+/// Fitted signatures, with the most used first.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Signatures {
     /// The source and target of each edge on which some signature has weight, sorted by source and then target.
     pub edges: Vec<(u32, u32)>,
-    /// The bases `B`, as edges × signatures.
+    /// Each edge's weight in each signature, as edges × signatures. The paper calls these the bases `B`.
     pub weights: Array2<f32>,
-    /// The guide's column, if the fit was guided.
+    /// A guided fit treats the risk score from a supervised model, the guide, as one more edge. This is that edge.
     pub guide: Option<GuideColumn>,
     /// How much each signature is used in training.
     pub usage: Vec<Usage>,
