@@ -77,7 +77,7 @@ async fn any_fails_alone(scans: Vec<Scan>, context: &Arc<TaskContext>) -> Result
         let Some((files, source)) = as_parquet_scan(scan) else { continue };
         let mut bare_source = ParquetSource::new(source.table_schema().clone())
             .with_table_parquet_options(source.table_parquet_options().clone());
-        // The scan's readers may load a file's page index, which can be the only part that is damaged.
+        // Reusing the scan's reader factory means that a damaged page index is read again too.
         if let Some(readers) = source.parquet_file_reader_factory() {
             bare_source = bare_source.with_parquet_file_reader_factory(Arc::clone(readers));
         }

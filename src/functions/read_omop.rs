@@ -1,4 +1,4 @@
-//! `read_omop` reads the events of an extract in the OMOP Common Data Model.
+//! `read_omop` reads the events, or one table, of an extract in the OMOP Common Data Model.
 //!
 //! [`crate::sources::omop`] combines the extract's tables into one relation. This file drops its incomplete rows, and
 //! tells the user what was dropped or redated.
@@ -12,13 +12,14 @@ use crate::relations::columns::{MOMENT, PATIENT_ID, TEXT, carried_fields, comple
 use crate::relations::events::{CODE_COLUMN, TIME_COLUMN};
 use crate::sources::omop;
 
+/// The events have all these columns, and a single table has only the first.
 const EVENTS: Shape = Shape {
     columns: &[
         PATIENT_ID,
-        TIME_COLUMN,
-        CODE_COLUMN,
-        Column::required("domain", &TEXT),
-        Column::required("original_time", &MOMENT),
+        TIME_COLUMN.optional(),
+        CODE_COLUMN.optional(),
+        Column::required("domain", &TEXT).optional(),
+        Column::required("original_time", &MOMENT).optional(),
     ],
     others: Others::Carried,
 };
@@ -28,7 +29,10 @@ const OPEN: Opener = |session, folder, arguments| {
         redate: arguments.flag("redate"),
         date_format: arguments.texts("date_format").pop(),
     };
-    Box::pin(async { Ok(omop::open(session, folder, options).await?) })
+    match arguments.optional("table") {
+        Some(name) => Box::pin(async move { Ok(omop::open_one(session, folder, name, options).await?) }),
+        None => Box::pin(async { Ok(omop::open(session, folder, options).await?) }),
+    }
 };
 
 pub static READ_OMOP: Function = Function {
@@ -38,13 +42,18 @@ pub static READ_OMOP: Function = Function {
         Parameter::with_default("codes", Kind::Choice(&["concept", "source"]), Value::Choice("concept")),
         DATE_FORMAT,
         Parameter::with_default("redate", Kind::Flag, Value::Flag(true)).named_only(),
+        Parameter::optional("table", Kind::Choice(omop::TABLE_NAMES)).named_only(),
     ],
     basis: Basis::Patient,
     plan: |arguments| Ok(carried_fields(arguments.schema("folder"), &[])),
-    run,
+    run: |job| if job.arguments.has("table") { send_table(job) } else { send_events(job) },
 };
 
-fn run(job: &Job) -> Result<()> {
+fn send_table(job: &Job) -> Result<()> {
+    job.input("folder").for_each(|batch| job.send([job.batch(batch.num_rows(), |name| Ok(batch[name].clone()))?]))
+}
+
+fn send_events(job: &Job) -> Result<()> {
     let has_source_codes = job.arguments.choice("codes") == "source";
     let mut skipped = 0;
     let mut redated = 0;

@@ -7,37 +7,77 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Date32Array, RecordBatch, StringViewArray};
 use arrow::datatypes::{DataType, Field};
 use phenosql_kernels::in_waves;
-use phenosql_kernels::simulate::{Simulator, clinic};
+use phenosql_kernels::simulate::{LabResult, Simulator, clinic};
 
-use crate::engine::{Basis, Function, Job, Kind, Parameter, Result};
-use crate::relations::columns::{field, integers, text_field};
-use crate::relations::vocabulary::Vocabulary;
+use crate::engine::{Basis, Function, Job, Kind, Parameter, Result, Value};
+use crate::relations::columns::{field, integers, number_field, optional_numbers, text_field, texts};
 
 const PATIENTS_PER_BATCH: usize = 128;
 
+const PATIENTS: Parameter = Parameter::required("patients", Kind::Integer(0, 100_000_000));
+
 pub static SIMULATE_EHR: Function = Function {
     name: "simulate_ehr",
-    parameters: &[Parameter::required("patients", Kind::Integer(0, 100_000_000)), Parameter::SEED],
+    parameters: &[
+        PATIENTS,
+        Parameter::SEED,
+        Parameter::with_default("labs", Kind::Flag, Value::Flag(false)).named_only(),
+    ],
     basis: Basis::Everyone,
-    plan: |_| Ok(event_fields()),
-    run: |job| {
-        let simulator = Simulator::new(job.arguments.seed());
-        let codes = Vocabulary::new(simulator.code_names());
-        send_in_batches(job, |patients| {
-            let history =
-                |patient: usize| simulator.history(patient as u64).into_iter().map(move |event| (patient, event));
-            let events: Vec<_> = patients.flat_map(history).collect();
-            job.batch(events.len(), |name| match name {
-                "patient_id" => Ok(integers(events.iter().map(|&(patient, _)| patient))),
-                "time" => Ok(dates(events.iter().map(|(_, event)| event.time))),
-                _ => codes.column(events.iter().map(|(_, event)| event.code)),
+    plan: |arguments| {
+        Ok(event_fields().into_iter().chain(arguments.flag("labs").then(|| number_field("numeric_value"))).collect())
+    },
+    run: simulate_ehr,
+};
+
+/// One output row of `simulate_ehr`.
+struct EventRow<'a> {
+    patient: usize,
+    day: i64,
+    code: &'a str,
+    value: Option<f64>,
+}
+
+fn simulate_ehr(job: &Job) -> Result<()> {
+    let simulator = Simulator::new(job.arguments.seed());
+    let has_labs = job.arguments.flag("labs");
+    send_in_batches(job, |patients| {
+        let mut rows = Vec::new();
+        for patient in patients {
+            let start = rows.len();
+            let history = simulator.history(patient as u64);
+            let code_names = simulator.code_names();
+            rows.extend(history.iter().map(|event| EventRow {
+                patient,
+                day: event.time,
+                code: &code_names[event.code as usize],
+                value: None,
+            }));
+            if has_labs {
+                let results = simulator.lab_results(patient as u64, &history).into_iter();
+                rows.extend(results.map(|LabResult { day, code, value }| EventRow {
+                    patient,
+                    day,
+                    code,
+                    value: Some(value),
+                }));
+                rows[start..].sort_by_key(|row| row.day);
+            }
+        }
+        job.batch(rows.len(), |name| {
+            Ok(match name {
+                "patient_id" => integers(rows.iter().map(|row| row.patient)),
+                "time" => dates(rows.iter().map(|row| row.day)),
+                "code" => texts(rows.iter().map(|row| row.code)),
+                _ => optional_numbers(rows.iter().map(|row| row.value)),
             })
         })
-    },
-};
+    })
+}
 
 pub static SIMULATE_VISITS: Function = Function {
     name: "simulate_visits",
+    parameters: &[PATIENTS, Parameter::SEED],
     plan: |_| Ok([event_fields(), vec![field("planted_group", DataType::Int64)]].concat()),
     run: |job| {
         let seed = job.arguments.seed();

@@ -71,23 +71,24 @@ pub fn read(input: Input, holding: Holding) -> Result<Parts<Event>> {
 
 /// Like [`read`], but groups by `key`, and gives times as ticks of `time_type`.
 pub fn read_as(input: Input, key: &SampleKey, holding: Holding, time_type: &DataType) -> Result<Parts<Event>> {
-    read_requiring(input, key, holding, time_type.clone(), &["time", "code"])
+    read_requiring(input, key, holding, time_type.clone(), &["time", "code"], |_, events, _| Ok(events))
 }
 
 /// Like [`read`], but groups by `key`, and keeps a row with a null code as [`NO_CODE`].
 pub fn read_observations(input: Input, key: &SampleKey, holding: Holding) -> Result<Parts<Event>> {
     let time_type = input.schema().field_with_name("time")?.data_type().clone();
-    read_requiring(input, key, holding, time_type, &["time"])
+    read_requiring(input, key, holding, time_type, &["time"], |_, events, _| Ok(events))
 }
 
-/// Reads the events that have no null in a `required` column.
-fn read_requiring(
+/// Reads the events that have no null in a `required` column. `complete` makes items of a batch's events.
+pub fn read_requiring<T: Item>(
     input: Input,
     key: &SampleKey,
     holding: Holding,
     time_type: DataType,
     required: &[&'static str],
-) -> Result<Parts<Event>> {
+    complete: fn(&RecordBatch, Vec<Event>, &mut Interner) -> Result<Vec<T>>,
+) -> Result<Parts<T>> {
     let clock = Clock::of_checked(&time_type);
     let comparison = comparison_type(&input.schema())?;
     // Each batch sends one of its times, and those decide whether the whole column is YYYYMMDD numbers.
@@ -98,7 +99,7 @@ fn read_requiring(
         }
         let times = ticks_in(&time_type, &batch["time"])?;
         clock.date_digits_witness(times.iter().copied()).map(|time| witness_sender.send(time));
-        from_columns(&times, &batch["code"], codes)
+        complete(batch, from_columns(&times, &batch["code"], codes)?, codes)
     })?;
     clock.refuse_date_digits("time", witnesses.try_iter())?;
     Ok(histories)

@@ -74,22 +74,27 @@ pub fn read(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
     Ok(sum_repeats(job, read_rows(input, key)?))
 }
 
-/// Like [`read`], but fails if a sample has the same value of a feature twice.
+/// Like [`read`], but fails if a sample has a feature twice.
 ///
-/// That is more likely an age that a join has repeated than two equal amounts, and the sum would pass for a real age.
-/// Repeated values of 0 or 1 are allowed, since they add up to a count.
+/// That is likely an age that a join has repeated, or two results of one lab, and the sum would pass for a real value.
+/// Rows of 0 and 1 may repeat, since they add up to a count.
 pub fn read_covariates(input: Input, key: &SampleKey) -> Result<Gathered<Feature>> {
     let job = input.job;
-    let covariates = read_rows(input, key)?;
+    merge_covariates(job, read_rows(input, key)?)
+}
+
+/// Applies the rule of [`read_covariates`] to rows that are sorted.
+pub fn merge_covariates(job: &Job, covariates: Gathered<Feature>) -> Result<Gathered<Feature>> {
     for (sample, row) in covariates.rows.iter().enumerate() {
-        let is_repeat = |pair: &&[Feature]| pair[0].column == pair[1].column && pair[0].value == pair[1].value;
-        // The braces copy the value, because a field of a packed struct cannot be borrowed.
-        if let Some(pair) = row.windows(2).filter(is_repeat).find(|pair| ![0.0, 1.0].contains(&{ pair[0].value })) {
-            let Feature { column, value } = pair[0];
+        let is_tally = |feature: &Feature| feature.value == 0.0 || feature.value == 1.0;
+        if let Some(repeats) =
+            row.chunk_by(|a, b| a.column == b.column).find(|rows| rows.len() > 1 && !rows.iter().all(is_tally))
+        {
             fail!(
-                "{} has the covariate '{}' twice, as {value}; use SELECT DISTINCT if that is a repeat, or sum the rows with GROUP BY",
+                "{} has the covariate '{}' twice; keep one value with GROUP BY and arg_max(weight, time), avg or sum, or give \
+                 lab results as events with a numeric_value",
                 covariates.samples.describe(sample),
-                covariates.codes.name(column)
+                covariates.codes.name(repeats[0].column)
             );
         }
     }

@@ -130,22 +130,27 @@ impl Population {
 /// Drops the columns that were read only in case one is the index time under another name. It is an error if one of them
 /// holds dates, as text or as `YYYYMMDD`, since a fit would then see each patient's future.
 fn without_candidates(rows: RecordBatch, relation: &str) -> Result<RecordBatch> {
-    const INSPECTED_VALUES: usize = 100;
-    let is_date = |text: &str| csv::is_date(text.trim()) || text.parse().is_ok_and(is_yyyymmdd);
     let mut kept = Vec::new();
     for (position, field) in rows.schema().fields().iter().enumerate() {
         let Some(name) = field.name().strip_prefix(CANDIDATE_PREFIX) else {
             kept.push(position);
             continue;
         };
-        let values = read_texts(rows.column(position))?;
-        let filled: Vec<_> = values.iter().flatten().filter(|text| !text.trim().is_empty()).collect();
-        let inspected = filled.iter().step_by(filled.len().div_ceil(INSPECTED_VALUES).max(1));
-        if 2 * inspected.clone().filter(|text| is_date(text)).count() > inspected.count() {
+        if holds_dates(rows.column(position))? {
             fail!("{}", INDEX_TIME_OF_LABELS.lookalike_advice(relation, name));
         }
     }
     Ok(rows.project(&kept)?)
+}
+
+/// Whether most values of a column of text or integers spell dates.
+pub fn holds_dates(column: &dyn Array) -> Result<bool> {
+    const INSPECTED_VALUES: usize = 100;
+    let is_date = |text: &str| csv::is_date(text.trim()) || text.parse().is_ok_and(is_yyyymmdd);
+    let values = read_texts(column)?;
+    let filled: Vec<_> = values.iter().flatten().filter(|text| !text.trim().is_empty()).collect();
+    let inspected = filled.iter().step_by(filled.len().div_ceil(INSPECTED_VALUES).max(1));
+    Ok(2 * inspected.clone().filter(|text| is_date(text)).count() > inspected.count())
 }
 
 /// Reads a column of binary labels, written as booleans, as 0/1 or as -1/1. A column that has both 0 and -1 is refused,

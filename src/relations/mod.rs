@@ -7,6 +7,7 @@
 mod arrays;
 pub mod clock;
 pub mod columns;
+pub mod covariates;
 pub mod coverage;
 pub mod events;
 pub mod features;
@@ -19,6 +20,7 @@ pub mod model;
 pub mod records;
 pub mod samples;
 mod spill;
+pub mod values;
 pub mod visits;
 pub mod vocabulary;
 pub mod window;

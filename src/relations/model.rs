@@ -58,7 +58,7 @@ pub struct ModelKind {
     name: &'static str,
     /// The format that this build writes. It reads that one and every earlier one.
     format_version: i32,
-    /// Whether it may hold signatures, patterns or motifs, in the same parts as their own models have.
+    /// Whether it may hold signatures, patterns, motifs or states, in the same parts as their own models have.
     holds_featurizers: bool,
 }
 
@@ -67,15 +67,24 @@ impl ModelKind {
     pub const PATTERN: Self = Self::new("pattern", 1);
     pub const MOTIF: Self = Self::new("motif", 1);
     pub const CHRONO: Self = Self::new("chrono", 1);
+    pub const STATE: Self = Self::new("state", 1);
     /// Format 2 has the scores of missing values, which format 1 lacks.
     pub const CLASSIFIER: Self = Self::new("classifier", 2);
-    /// Format 2 has the scores of missing values, the roll-up of codes and a profile of the training records.
+    /// Format 2 has the scores of missing values, the roll-up of codes, values, trees and a profile of the training records.
     pub const RISK: Self = Self { holds_featurizers: true, ..Self::new("risk", 2) };
     /// The partial sums that pass between the steps of a fit on a cluster. They are never saved.
     pub const SUMS: Self = Self::new("sums", 1);
 
-    const ALL: [Self; 7] =
-        [Self::SIGNATURE, Self::PATTERN, Self::MOTIF, Self::CHRONO, Self::CLASSIFIER, Self::RISK, Self::SUMS];
+    const ALL: [Self; 8] = [
+        Self::SIGNATURE,
+        Self::PATTERN,
+        Self::MOTIF,
+        Self::CHRONO,
+        Self::STATE,
+        Self::CLASSIFIER,
+        Self::RISK,
+        Self::SUMS,
+    ];
 
     const fn new(name: &'static str, format_version: i32) -> Self {
         Self { name, format_version, holds_featurizers: false }
@@ -196,7 +205,18 @@ impl Model {
     pub fn read_holding(input: Input, kind: ModelKind, part: &str) -> Result<Self> {
         let model = Self::read(input)?;
         let may_hold = ModelKind::named(&model.kind).is_some_and(|found| found.holds_featurizers);
-        if may_hold && !model.ragged_part(part).is_empty() { Ok(model) } else { model.require_kind(kind) }
+        match may_hold {
+            true if model.ragged_part(part).is_empty() => {
+                fail!(
+                    "this {} model, of the method '{}', has no {}s",
+                    model.kind,
+                    model.info::<String>("method")?,
+                    kind.name
+                )
+            }
+            true => Ok(model),
+            false => model.require_kind(kind),
+        }
     }
 
     fn require_kind(self, ModelKind { name, .. }: ModelKind) -> Result<Self> {

@@ -19,5 +19,5 @@ pub use current::Current;
 pub use dry_run_outputs::DryRunOutputs;
 pub use external_csv::ExternalCsv;
 pub use external_parquet::ExternalParquet;
-pub use open::{open, open_csv, open_meds};
+pub use open::{open, open_csv, open_meds, open_meds_facts};
 pub use parquet::INT96_UNIT;

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::catalog::Session;
 use datafusion::common::exec_err;
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::Result;
-use datafusion::logical_expr::{LogicalPlanBuilder, ident};
+use datafusion::functions::expr_fn::coalesce;
+use datafusion::logical_expr::{LogicalPlanBuilder, cast, ident, lit};
 
 use super::current::Current;
 use super::dry_run_outputs::DryRunOutputs;
@@ -56,6 +58,22 @@ pub async fn open_meds(session: &dyn Session, folder: &str) -> Result<SharedTabl
         name => ident(name),
     });
     let plan = LogicalPlanBuilder::scan("meds", provider_as_source(shards), None)?.project(renamed)?.build()?;
+    Ok(Arc::new(ViewTable::new(plan, None)))
+}
+
+/// Opens only the static rows and the births of a MEDS data set. Each gets a `weight`, which is its value or else 1.
+pub async fn open_meds_facts(session: &dyn Session, folder: &str) -> Result<SharedTable> {
+    let shards = open_meds(session, folder).await?;
+    let schema = shards.schema();
+    let value = schema.column_with_name("numeric_value").map(|_| cast(ident("numeric_value"), DataType::Float64));
+    let weight = coalesce(value.into_iter().chain([lit(1.0)]).collect()).alias("weight");
+    let is_key = |name: &&String| ["subject_id", "patient_id", "person_id", "time", "code"].contains(&name.as_str());
+    let columns = schema.fields().iter().map(|field| field.name()).filter(is_key).map(ident).chain([weight]);
+    let is_fact = ident("time").is_null().or(cast(ident("code"), DataType::Utf8).like(lit("MEDS_BIRTH%")));
+    let plan = LogicalPlanBuilder::scan("meds", provider_as_source(shards), None)?
+        .filter(is_fact)?
+        .project(columns)?
+        .build()?;
     Ok(Arc::new(ViewTable::new(plan, None)))
 }
 

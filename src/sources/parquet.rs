@@ -18,7 +18,7 @@ use futures::FutureExt;
 
 use super::csv::partition_type;
 use super::files::DataFile;
-use super::partitions::Partitions;
+use super::partitions::PartitionedTable;
 use crate::dialect::REQUIRE;
 use crate::engine::{DAMAGED_FILE, unpacked};
 
@@ -102,7 +102,7 @@ async fn union_by_name(
         }
         let table: Arc<dyn TableProvider> = match layout == Layout::Listings || folder_columns.is_empty() {
             true => listing(files, format, Arc::clone(schema))?,
-            false => Arc::new(Partitions::new(session, format, files, schema, folder_columns).await?),
+            false => Arc::new(PartitionedTable::new(session, format, files, schema, folder_columns).await?),
         };
         tables.push((table, files[0]));
     }

@@ -18,7 +18,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::files::DataFile;
 
 #[derive(Debug)]
-pub struct Partitions {
+pub struct PartitionedTable {
     format: Arc<dyn FileFormat>,
     store: ObjectStoreUrl,
     schema: TableSchema,
@@ -26,8 +26,8 @@ pub struct Partitions {
     files: Vec<PartitionedFile>,
 }
 
-impl Partitions {
-    /// `files` all have the columns of `schema`, and get those of `folder_columns` after them.
+impl PartitionedTable {
+    /// There is at least one of `files`, and they are in one store. They all have the columns of `schema`, and get those of `folder_columns` after them.
     pub async fn new(
         session: &dyn Session,
         format: &Arc<dyn FileFormat>,
@@ -50,7 +50,7 @@ impl Partitions {
 }
 
 #[async_trait]
-impl TableProvider for Partitions {
+impl TableProvider for PartitionedTable {
     fn schema(&self) -> SchemaRef {
         Arc::clone(self.schema.table_schema())
     }

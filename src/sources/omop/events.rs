@@ -6,9 +6,10 @@ use arrow::datatypes::DataType;
 use datafusion::common::{ScalarValue, exec_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
-use datafusion::functions::expr_fn::{btrim, coalesce, concat, floor, isnan, nullif};
+use datafusion::functions::expr_fn::{btrim, coalesce, concat, nullif};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Union, cast, col, ident, lit, when};
 
+use super::columns::column_as;
 use super::redating::redated;
 use super::tables::{Part, Table};
 use super::times::{self, TIMESTAMP};
@@ -97,27 +98,11 @@ impl OpenTable {
     /// Reads a column as `wanted`, however the file has typed it. It is null if the table has none.
     fn value(&self, part: Part, wanted: &DataType) -> Result<Expr> {
         let Some(found) = self.column_type(part) else { return Ok(lit(ScalarValue::try_from(wanted)?)) };
-        let mut value = ident(self.table.column(part));
-        if wanted.is_temporal() {
-            if found.is_numeric() && (part == Part::Date || !found.is_floating()) {
-                return exec_err!("{} of {} is {found}, but must be a date", self.table.column(part), self.table.name);
-            }
-            return times::wall_time(value, &found, wanted);
+        let name = self.table.column(part);
+        if wanted.is_temporal() && found.is_numeric() && (part == Part::Date || !found.is_floating()) {
+            return exec_err!("{name} of {} is {found}, but must be a date", self.table.name);
         }
-        if found.is_floating() {
-            value = when(!isnan(value.clone()), value).end()?;
-        }
-        let text = |value| cast(value, DataType::Utf8);
-        let value = match found {
-            // An id or a code that is a float or a decimal would print as 1.0.
-            _ if wanted.is_string() && found.is_numeric() && !found.is_integer() => {
-                let whole = text(cast(value.clone(), DataType::Int64));
-                when(floor(value.clone()).eq(value.clone()), whole).otherwise(text(value))?
-            }
-            _ if found.is_string() && !wanted.is_string() => nullif(btrim(vec![text(value)]), lit("")),
-            _ => value,
-        };
-        Ok(cast(value, wanted.clone()))
+        column_as(&name, &found, wanted)
     }
 
     /// Concept 0 means that there is none.
