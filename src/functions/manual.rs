@@ -29,6 +29,7 @@ const PAGES: &[&str] = &[
     include_str!("../../docs/reference/graphs.md"),
     include_str!("../../docs/reference/signatures.md"),
     include_str!("../../docs/reference/baselines.md"),
+    include_str!("../../docs/reference/values.md"),
     include_str!("../../docs/reference/risk.md"),
     include_str!("../../docs/reference/classifiers.md"),
     include_str!("../../docs/reference/chronological.md"),

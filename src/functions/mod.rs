@@ -21,7 +21,9 @@ mod risk;
 mod seed;
 mod signature;
 mod simulate;
+mod state;
 mod temporal_graph;
+mod value_summaries;
 
 use crate::engine::{Function, Library};
 pub use signature::FitInParts;
@@ -46,6 +48,10 @@ pub static ALL: Library = Library {
         &signature::TRANSFORM,
         &signature::EDGES,
         &event_counts::EVENT_COUNTS,
+        &value_summaries::VALUE_SUMMARIES,
+        &state::FIT,
+        &state::TRANSFORM,
+        &state::CUT_POINTS,
         &pattern::FIT,
         &pattern::TRANSFORM,
         &pattern::LIST,
@@ -58,6 +64,7 @@ pub static ALL: Library = Library {
         &risk::FIT,
         &risk::PREDICT,
         &risk::EXPLAIN,
+        &risk::WEIGHTS,
         &risk::CROSS_VALIDATE,
         &chrono::FIT,
         &chrono::CLUSTER,

@@ -70,7 +70,7 @@ fn fit(job: &Job) -> Result<()> {
     let input = SampleRecords::read_to_fit(job)?;
     let options = options(&job.arguments, 100_000)?;
     let min_support = job.arguments.number("min_support");
-    let patterns = patterns::mine_or_advise(&input.records, min_support, options, job)?;
+    let patterns = patterns::mine_or_fail(&input.records, min_support, options, job)?;
     let mut is_in_a_pattern = vec![false; input.codes.len()];
     patterns.steps.iter().for_each(|(step, _)| is_in_a_pattern[step.code as usize] = true);
     let (mut table, _) = input.model(ModelKind::PATTERN, &is_in_a_pattern);

@@ -10,9 +10,9 @@ use super::frame::{Frame, Group, ranked_totals};
 use super::labels::{Labels, shorten};
 
 const MAX_BARS: usize = 12;
-/// With more samples than this, one figure shows their mean.
+/// With more samples than this, one figure shows the mean size of each contribution. Centred contributions have a mean near zero.
 const MAX_SAMPLES: usize = 6;
-/// The feature whose contribution is the model's intercept.
+/// The feature whose contribution is the score that all the others add to.
 const BASELINE: &str = "(baseline)";
 const RED: &str = "#bb5566";
 const BLUE: &str = "#4477aa";
@@ -22,38 +22,49 @@ pub fn draw(frame: &Frame, labels: &Labels) -> Result<Drawing> {
     let sources = frame.texts("source")?;
     let targets = frame.texts("target")?;
     let contributions = frame.numbers("contribution")?;
+    let reasons = frame.texts("reason")?;
+    let samples = frame.samples()?;
+    let is_summary = samples.len() > MAX_SAMPLES;
     let label = |row: usize| match (sources[row].as_str(), targets[row].as_str()) {
         (source, target) if !source.is_empty() && source == target => format!("{}, again", labels.of(source, 50)),
         (source, target) if !target.is_empty() => format!("{} → {}", labels.of(source, 32), labels.of(target, 32)),
+        ("", _) if !is_summary && !reasons[row].is_empty() => shorten(&reasons[row], 56),
         _ => labels.of(&features[row], 56),
     };
-    let chart_of = |rows: &[usize], scale: f64| {
+    let amount =
+        |row: usize| if is_summary { contributions[row].abs() / samples.len() as f64 } else { contributions[row] };
+    let chart_of = |rows: &[usize]| {
         let findings = rows.iter().filter(|&&row| features[row] != BASELINE);
-        let totals = ranked_totals(findings.map(|&row| ((&features[row], label(row)), scale * contributions[row])));
+        let totals = ranked_totals(findings.map(|&row| ((&features[row], label(row)), amount(row))));
         let (largest, others) = totals.split_at(totals.len().min(MAX_BARS));
         let mut bars: Vec<_> = largest.iter().map(|((_, name), total)| (escape_math(name), *total)).collect();
-        if !others.is_empty() {
+        if !others.is_empty() && !is_summary {
             bars.push((format!("{} others together", others.len()), others.iter().map(|(_, total)| total).sum()));
         }
         (!bars.is_empty()).then(|| bar_chart(bars))
     };
 
-    let samples = frame.samples()?;
     let mut figures = Vec::new();
-    if samples.len() > MAX_SAMPLES {
+    if is_summary {
         let every_row: Vec<_> = (0..frame.row_count()).collect();
-        let svg = chart_of(&every_row, 1.0 / samples.len() as f64);
-        figures.extend(svg.map(|svg| Figure::new(format!("Mean over {} samples", samples.len()), "", svg)));
+        let svg = chart_of(&every_row);
+        figures.extend(svg.map(|svg| {
+            Figure::new(
+                format!("Mean size over {} samples", samples.len()),
+                "A bar shows how far a feature moves a score, up or down.",
+                svg,
+            )
+        }));
     } else {
-        for Group { name, rows } in samples {
+        for Group { name, rows } in &samples {
             let baseline = rows.iter().find(|&&row| features[row] == BASELINE);
             let note = baseline.map(|&row| format!("These add to a baseline of {:.2}.", contributions[row]));
-            let title = if name.is_empty() { "Contributions".into() } else { shorten(&name, 80) };
-            figures.extend(chart_of(&rows, 1.0).map(|svg| Figure::new(title, note.unwrap_or_default(), svg)));
+            let title = if name.is_empty() { "Contributions".into() } else { shorten(name, 80) };
+            figures.extend(chart_of(rows).map(|svg| Figure::new(title, note.unwrap_or_default(), svg)));
         }
     }
-    let legend = "Red raises the predicted risk and blue lowers it. These are the model's reasons, and not causes.";
-    Ok(Drawing { figures, legend: legend.into() })
+    let colours = if is_summary { "" } else { "Red raises the predicted risk and blue lowers it. " };
+    Ok(Drawing { figures, legend: format!("{colours}These are the model's reasons, and not causes.") })
 }
 
 /// Draws a horizontal bar for each name and value, with the first at the top.

@@ -7,7 +7,7 @@
 
 use phenosql_kernels::activity::{Activity, Threshold};
 use phenosql_kernels::cohort::Cohort;
-use phenosql_kernels::statistics::most_used;
+use phenosql_kernels::statistics::{most_used, to_significant_digits};
 
 use crate::engine::{Job, Result, fail};
 use crate::relations::coverage::{FEWEST_TO_REFUSE, Usage};
@@ -107,7 +107,7 @@ impl TrainingProfile {
             fail!(
                 "these records are far staler than in training: {now:.0}% of {samples} samples have an event in the last \
                  {}{time_unit} of their window, against {in_training:.0}%; check that the feed is up to date, or lower min_coverage",
-                threshold.bound as f32
+                to_significant_digits(threshold.bound, 3)
             );
         }
         if is_missed(&self.activity.events, batch.full_enough) {

@@ -2,19 +2,21 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
-use phenosql_kernels::classifier::Feature;
 use phenosql_kernels::cohort::Cohort;
 use phenosql_kernels::graph::Event;
+use phenosql_kernels::values::Measurement;
 use phenosql_kernels::{Control, Rows};
 
 use crate::engine::{Arguments, Job, Result};
 use crate::relations::clock::{Clock, start_of_day};
+use crate::relations::covariates::{self, Covariates};
 use crate::relations::coverage::require_some_match;
 use crate::relations::gather::{Gathered, Holding, Parts};
+use crate::relations::records;
 use crate::relations::samples::SampleKey;
+use crate::relations::values::{EventItem, push_measurements};
 use crate::relations::vocabulary::Vocabulary;
 use crate::relations::window::{self, Bounds, Window};
-use crate::relations::{events, features, records};
 
 /// How a model's training histories were cut. New samples must be cut in the same way.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +33,7 @@ pub enum Windowing {
 pub fn check_keys(arguments: &Arguments, samples: &str) -> Result<()> {
     window::time_type(arguments, samples)?;
     events_key(arguments, samples)?;
-    SampleKey::joining_if_given(arguments, samples, "covariates").map(drop)
+    covariates::check(arguments, samples)
 }
 
 fn events_key(arguments: &Arguments, samples: &str) -> Result<SampleKey> {
@@ -50,7 +52,7 @@ pub struct CohortReader<'a> {
     time_type: DataType,
     window: Window,
     windowing: Windowing,
-    covariates: Option<(SampleKey, Gathered<Feature>)>,
+    pub covariates: Option<Covariates>,
 }
 
 /// Counts the samples that the joins found nothing for.
@@ -73,10 +75,7 @@ impl<'a> CohortReader<'a> {
             }
             Windowing::None | Windowing::Beforehand => Window::WHOLE,
         };
-        let covariates = job.optional_input("covariates").map(|input| {
-            let key = SampleKey::joining(arguments, samples, "covariates")?;
-            features::read_covariates(input, &key).map(|given| (key, given))
-        });
+        let covariates = job.optional_input("covariates").map(|input| Covariates::read(input, samples));
         Ok(Self {
             job,
             events_key: events_key(arguments, samples)?,
@@ -91,32 +90,32 @@ impl<'a> CohortReader<'a> {
         Clock::of_checked(&self.time_type)
     }
 
-    pub fn read_events(&self, holding: Holding) -> Result<Parts<Event>> {
-        events::read_as(self.job.input("events"), &self.events_key, holding, &self.time_type)
+    pub fn read_events<T: EventItem>(&self, holding: Holding) -> Result<Parts<T>> {
+        T::read(self.job.input("events"), &self.events_key, holding, &self.time_type)
     }
 
     pub fn covariate_names(&self) -> Vocabulary {
-        self.covariates.as_ref().map(|(_, given)| given.codes.clone()).unwrap_or_default()
+        self.covariates.as_ref().map(|covariates| covariates.names().clone()).unwrap_or_default()
     }
 
     /// `samples` has a row for each sample, in order, and `part` has all their events.
-    pub fn cohort(&self, part: &Gathered<Event>, samples: &RecordBatch, counts: &mut MatchCounts) -> Result<Cohort> {
+    pub fn cohort<T: EventItem>(
+        &self,
+        part: &Gathered<T>,
+        samples: &RecordBatch,
+        counts: &mut MatchCounts,
+    ) -> Result<Cohort> {
         let index_times = samples.column_by_name("index_time");
         let bounds = index_times.map(|times| self.window.bounds(self.job, &self.time_type, times)).transpose()?;
-        let events = self.events_in_windows(part, samples, bounds.as_deref())?;
+        let (events, measurements) = self.events_in_windows(part, samples, bounds.as_deref())?;
         counts.samples += events.len();
         counts.without_events += events.iter().filter(|history| history.is_empty()).count();
 
-        let covariates = match &self.covariates {
-            None => Rows::empty(events.len()),
-            Some((key, given)) => {
-                let row_of_sample = key.find(samples, &given.samples)?;
-                counts.without_covariates += row_of_sample.iter().filter(|row| row.is_none()).count();
-                let covariates_in =
-                    |row: Option<u32>| row.map_or(&[][..], |row| &given.rows[row as usize]).iter().copied();
-                row_of_sample.into_iter().map(covariates_in).collect()
-            }
+        let (covariates, unmatched_count) = match &self.covariates {
+            None => (Rows::empty(events.len()), 0),
+            Some(covariates) => covariates.of_samples(samples)?,
         };
+        counts.without_covariates += unmatched_count;
         let bounds = bounds.filter(|_| self.windowing != Windowing::None);
         let window_ends = bounds.map(|bounds| self.window_ends(&bounds, &events)).transpose()?;
         let patients = SampleKey::of(&samples.schema())?.group(samples)?.0.patients;
@@ -124,34 +123,46 @@ impl<'a> CohortReader<'a> {
             records: records::new(events, patients, part.codes.len(), self.clock()),
             window_ends,
             covariates,
-            covariate_count: self.covariate_names().len(),
+            declared_measurements: self
+                .covariates
+                .as_ref()
+                .map_or(Vec::new(), |covariates| covariates.declared_measurements.clone()),
+            variable_count: if measurements.items().is_empty() { 0 } else { part.codes.len() },
+            measurements,
             parents: None,
         })
     }
 
-    fn events_in_windows(
+    /// Each sample's events, and those of them that have values.
+    fn events_in_windows<T: EventItem>(
         &self,
-        part: &Gathered<Event>,
+        part: &Gathered<T>,
         samples: &RecordBatch,
         bounds: Option<&[Bounds]>,
-    ) -> Result<Rows<Event>> {
+    ) -> Result<(Rows<Event>, Rows<Measurement>)> {
         let row_of_sample = self.events_key.find(samples, &part.samples)?;
-        let within_range = |sample: usize| -> &[Event] {
+        let within_range = |sample: usize| -> &[T] {
             let history = row_of_sample[sample].map_or(&[][..], |row| &part.rows[row as usize]);
             let Some(times) = bounds.map(|bounds| &bounds[sample].times) else { return history };
-            let from_start = &history[history.partition_point(|event| event.time < *times.start())..];
-            &from_start[..from_start.partition_point(|event| event.time <= *times.end())]
+            let from_start = &history[history.partition_point(|item| item.event().time < *times.start())..];
+            &from_start[..from_start.partition_point(|item| item.event().time <= *times.end())]
         };
         let histories: Vec<_> = (0..row_of_sample.len()).map(within_range).collect();
         let event_count = histories.iter().map(|history| history.len()).sum();
+        let value_count = histories.iter().copied().flatten().filter_map(T::measurement).count();
         // This covers the cohort, and the copies that a fit selects, renumbers and builds graphs from.
-        self.job.reserve(4 * event_count * size_of::<Event>())?;
-        let mut events = Rows::with_capacity(histories.len(), event_count);
-        for (sample, history) in histories.iter().enumerate() {
-            let is_inside = |event: &Event| bounds.is_none_or(|bounds| bounds[sample].contains(event.time));
-            events.push_row(history.iter().copied().filter(is_inside));
-        }
-        Ok(events)
+        self.job.reserve(4 * event_count * size_of::<Event>() + 3 * value_count * size_of::<Measurement>())?;
+        let in_window = |sample: usize| {
+            histories[sample]
+                .iter()
+                .filter(move |item| bounds.is_none_or(|bounds| bounds[sample].contains(item.event().time)))
+        };
+        let events = Rows::in_parallel(histories.len(), event_count, |sample, events| {
+            events.extend(in_window(sample).map(T::event))
+        });
+        let measurements =
+            Rows::in_parallel(histories.len(), value_count, |sample, kept| push_measurements(in_window(sample), kept));
+        Ok((events, measurements))
     }
 
     /// The times from which the ages of each sample's events are measured.

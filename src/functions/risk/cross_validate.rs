@@ -16,15 +16,16 @@ use super::training::TrainingSet;
 use crate::engine::{Arguments, Basis, Function, Job, Parameter, Result, fail};
 use crate::functions::assign_folds::FOLDS;
 use crate::functions::predictions::{score_column, score_fields};
+use crate::functions::state::read_ranges;
 use crate::relations::columns::{convert, field, flags, number_field, show, text_field, texts};
-use crate::relations::events::EVENTS_PARAMETER;
 use crate::relations::samples::key_fields;
+use crate::relations::values::EVENTS_WITH_OPTIONAL_VALUES;
 
 /// Each fold holds a copy of the cohort and its features, so only this many are in hand at once.
 const FOLDS_AT_ONCE: usize = 2;
 
 const PARAMETERS: [Parameter; 4 + OPTIONS.len()] =
-    Parameter::join(&[&[EVENTS_PARAMETER, LABELS_PARAMETER, METHOD.or_list(), FOLDS], &OPTIONS]);
+    Parameter::join(&[&[EVENTS_WITH_OPTIONAL_VALUES, LABELS_PARAMETER, METHOD.or_list(), FOLDS], &OPTIONS]);
 
 pub static CROSS_VALIDATE: Function =
     Function { name: "cross_validate", parameters: &PARAMETERS, basis: Basis::Everyone, plan, run };
@@ -59,8 +60,8 @@ struct MethodResult {
 fn run(job: &Job) -> Result<()> {
     let plan = Plan::new(&job.arguments)?;
     plan.report_unused_options(job);
-    let labelled = TrainingSet::read(job, plan.windowing)?;
-    let rolled_up = plan.settings.iter().find_map(|settings| labelled.rolled_up_for(settings.preset));
+    let labelled = TrainingSet::read(job, &plan)?;
+    let ranges = read_ranges(job)?;
     require_both_classes(labelled.outcome.labels.iter().copied())?;
     let fold_of_sample = assign_folds(job, &labelled)?;
     let mut folds: Vec<_> = fold_of_sample.iter().copied().flatten().collect();
@@ -71,10 +72,13 @@ fn run(job: &Job) -> Result<()> {
     let test_fold = |&fold: &i64| {
         let (training, held_out) = (0..fold_of_sample.len()).partition(|&sample| fold_of_sample[sample] != Some(fold));
         let split = Split { fold, training, held_out };
+        let with_states =
+            plan.has_states.then(|| labelled.clone().with_states(&labelled.learn_states(&split.training, &ranges)));
+        let samples = with_states.as_ref().unwrap_or(&labelled);
         let mut results = Vec::new();
         for methods in plan.settings.chunk_by(|a, b| is_rolled_up(a) == is_rolled_up(b)) {
-            let samples = rolled_up.as_ref().filter(|_| is_rolled_up(&methods[0])).unwrap_or(&labelled);
-            match test_methods(job, &plan, methods, samples, &split) {
+            let rolled_up = samples.rolled_up_for(methods[0].preset);
+            match test_methods(job, &plan, methods, rolled_up.as_ref().unwrap_or(samples), &split) {
                 Err(Error::Invalid(cause)) => fail!("with fold {fold} held out, {cause}"),
                 tested => results.extend(tested?),
             }

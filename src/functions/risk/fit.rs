@@ -2,16 +2,18 @@
 
 use phenosql_kernels::classifier::MIN_PATIENTS_TO_TUNE;
 use phenosql_kernels::pipeline::{self, RiskFit, Settings, Tuner};
+use phenosql_kernels::values::states::States;
 
 use super::model;
 use super::plan::{LABELS_PARAMETER, METHOD, OPTIONS, Plan};
 use super::training::TrainingSet;
 use crate::engine::{Basis, Function, Job, Parameter, Result};
-use crate::relations::events::EVENTS_PARAMETER;
+use crate::functions::state::read_ranges;
 use crate::relations::model::fields;
+use crate::relations::values::EVENTS_WITH_OPTIONAL_VALUES;
 
 const PARAMETERS: [Parameter; 3 + OPTIONS.len()] =
-    Parameter::join(&[&[EVENTS_PARAMETER, LABELS_PARAMETER, METHOD], &OPTIONS]);
+    Parameter::join(&[&[EVENTS_WITH_OPTIONAL_VALUES, LABELS_PARAMETER, METHOD], &OPTIONS]);
 
 pub static FIT: Function = Function {
     name: "risk_fit",
@@ -25,14 +27,19 @@ fn run(job: &Job) -> Result<()> {
     let plan = Plan::new(&job.arguments)?;
     plan.report_unused_options(job);
     let untuned = plan.settings[0];
-    let training = TrainingSet::read(job, plan.windowing)?;
+    let mut training = TrainingSet::read(job, &plan)?;
+    let mut states = States::default();
+    if plan.has_states {
+        states = training.learn_states(&(0..training.cohort.sample_count()).collect::<Vec<_>>(), &read_ranges(job)?);
+        training = training.with_states(&states);
+    }
     let training = training.rolled_up_for(untuned.preset).unwrap_or(training);
     let settings = Tuner::new(&plan.grid, &training.cohort, &training.outcome).tune(untuned, job)?;
     let fit = pipeline::fit(&training.cohort, &training.outcome, &settings, job)?;
     job.count("iterations", fit.trained.report.iterations);
     FitWarnings::of(&fit, &settings).report(job);
     fit.trained.warnings.iter().for_each(|warning| job.notify(warning));
-    model::table(plan.windowing, &settings, &training, &fit).send(job)
+    model::table(job, plan.windowing, &settings, &training, &states, &fit)?.send(job)
 }
 
 /// What the user should be told, once, about one fit or about many.

@@ -1,8 +1,9 @@
-//! `risk_fit`, `risk_predict`, `risk_explain` and `cross_validate`: the pipeline on events.
+//! `risk_fit`, `risk_predict`, `risk_explain`, `risk_weights` and `cross_validate`: the pipeline on events.
 
 mod activity;
 mod cohort_reader;
 mod cross_validate;
+mod explain;
 mod fit;
 mod input_checks;
 mod model;
@@ -12,5 +13,6 @@ mod scoring;
 mod training;
 
 pub use cross_validate::CROSS_VALIDATE;
+pub use explain::{EXPLAIN, WEIGHTS};
 pub use fit::FIT;
-pub use predict::{EXPLAIN, PREDICT};
+pub use predict::PREDICT;

@@ -4,13 +4,22 @@
 //! |---|---|---|
 //! | `code` | a code that the model knows | |
 //! | `covariate` | its name | the share of training samples that had it |
+//! | `usual_range` | a covariate that is a measurement | bounds that nearly all its training values are well within |
+//! | `variable` | a code, with its unit, that had values | 1 if the model summarises it, and otherwise 0 |
+//! | `state` | | [the cut points of its states](phenosql_kernels::values::states) |
+//! | `effect` | | what each reason did in training, from [`Effects`] |
 //! | `parent` | a code, with its parent as the text | |
 //! | `activity`, `common_code` | | [a profile of the training records](super::activity) |
 
+use std::ops::RangeInclusive;
+
 use phenosql_kernels::classifier::Loss;
+use phenosql_kernels::cohort::Cohort;
 use phenosql_kernels::features::featurizer::StoredModel;
-use phenosql_kernels::pipeline::{self, Preset, RiskFit, Settings, Trained};
-use phenosql_kernels::stored::Names;
+use phenosql_kernels::pipeline::{self, Effects, Preset, Reasons, RiskFit, Settings, Trained};
+use phenosql_kernels::statistics::to_significant_digits;
+use phenosql_kernels::stored::{Names, Row};
+use phenosql_kernels::values::states::States;
 
 use super::activity::TrainingProfile;
 use super::cohort_reader::Windowing;
@@ -20,10 +29,31 @@ use crate::engine::{Job, Result};
 use crate::functions::classifier::loss_name;
 use crate::relations::hierarchy::Hierarchy;
 use crate::relations::model::{Model, ModelKind, damaged};
+use crate::relations::values::{value_counts, value_coverage};
 use crate::relations::vocabulary::Vocabulary;
 use crate::relations::window::Window;
 
+/// The effects of reasons are measured on about this many of the training samples at most.
+const MAX_SAMPLES_FOR_EFFECTS: usize = 5000;
+
+/// What a model that reads values knows of those in training.
+pub struct ValueProfile {
+    /// Every variable that training had.
+    pub variables: Vocabulary,
+    /// The share of a new sample's values that can be expected to be of those variables.
+    pub coverage: f64,
+    /// The share of the training samples that had a value.
+    pub prevalence: f64,
+}
+
 pub struct RiskModel {
+    /// The variables whose values the model summarises.
+    pub variables: Vocabulary,
+    pub states: States,
+    /// Covariates that are measurements, each with bounds that its training values were well within.
+    pub usual_ranges: Vec<(u32, RangeInclusive<f64>)>,
+    /// A model that reads no values has none.
+    pub value_profile: Option<ValueProfile>,
     pub fitted: pipeline::Model,
     pub windowing: Windowing,
     pub codes: Vocabulary,
@@ -41,14 +71,33 @@ pub struct RiskModel {
 }
 
 impl RiskModel {
-    pub fn read(job: &Job) -> Result<Self> {
+    /// Reads the call's model. Its table is given too, for the parts that only explanations need.
+    pub fn read(job: &Job) -> Result<(Self, Model)> {
         let table = Model::read_kind(job.input("model"), ModelKind::RISK)?;
+        let variable_rows = table.part("variable", 1)?;
+        let variables = Vocabulary::new(
+            variable_rows.iter().filter(|row| row.numbers[0] == 1.0).map(|row| &row.key).collect::<Vec<_>>(),
+        );
+        let value_profile = match variable_rows {
+            [] => None,
+            _ => Some(ValueProfile {
+                variables: Vocabulary::new(variable_rows.iter().map(|row| &row.key)),
+                coverage: table.info("value_coverage")?,
+                prevalence: table.info("value_prevalence")?,
+            }),
+        };
         let codes = table.codes()?;
         let covariate_rows = table.part("covariate", 1)?;
         let covariates = Vocabulary::new(covariate_rows.iter().map(|row| &row.key));
         let preset = Preset::named(&table.info::<String>("method")?).ok_or_else(|| damaged("method"))?;
-        let names = Names { codes: codes.name_table(), covariates: covariates.name_table() };
-        Ok(Self {
+        let names =
+            Names { codes: codes.name_table(), covariates: covariates.name_table(), variables: variables.name_table() };
+        let usual_range =
+            |row: &Row| Ok((names.covariates.number(&row.key, &row.part)?, row.numbers[0]..=row.numbers[1]));
+        let model = Self {
+            usual_ranges: table.part("usual_range", 2)?.iter().map(usual_range).collect::<Result<_>>()?,
+            states: States::load(&table)?,
+            value_profile,
             fitted: pipeline::Model::load(preset, &StoredModel { rows: &table, names: &names, control: job })?,
             windowing: read_windowing(&table)?,
             prevalence: covariate_rows.iter().map(|row| row.numbers[0]).collect(),
@@ -58,26 +107,40 @@ impl RiskModel {
             profile: TrainingProfile::read(&table)?,
             codes,
             covariates,
-        })
+            variables,
+        };
+        Ok((model, table))
     }
 
     pub fn names(&self) -> Names<'_> {
-        Names { codes: self.codes.name_table(), covariates: self.covariates.name_table() }
+        Names {
+            codes: self.codes.name_table(),
+            covariates: self.covariates.name_table(),
+            variables: self.variables.name_table(),
+        }
     }
 }
 
-pub fn table(windowing: Windowing, settings: &Settings, training: &TrainingSet, fit: &RiskFit) -> Model {
+pub fn table(
+    job: &Job,
+    windowing: Windowing,
+    settings: &Settings,
+    training: &TrainingSet,
+    states: &States,
+    fit: &RiskFit,
+) -> Result<Model> {
     let Settings { preset, features, classifier } = settings;
     let TrainingSet { cohort, outcome, .. } = training;
     let Trained { model, report, .. } = &fit.trained;
     let codes = training.codes.subset(&fit.known_codes);
     let covariates = training.covariates.subset(&fit.known_covariates);
+    let variables = training.variables.subset(&fit.known_variables);
 
     let mut table = Model::new(ModelKind::RISK);
     table.describe(&[
         ("method", &preset.name),
         ("time", &training.clock.kind()),
-        ("loss", &loss_name(if preset.is_blend() { Loss::Logistic } else { classifier.loss })),
+        ("loss", &loss_name(if preset.is_linear() { classifier.loss } else { Loss::Logistic })),
         ("l1_ratio", &classifier.l1_ratio),
         ("seed", &classifier.seed),
         ("samples", &outcome.sample_count()),
@@ -86,6 +149,8 @@ pub fn table(windowing: Windowing, settings: &Settings, training: &TrainingSet, 
         ("codes", &codes.len()),
         ("covariates", &covariates.len()),
         ("coverage", &cohort.records.coverage(&fit.known_codes)),
+        ("variables", &variables.len()),
+        ("trees", &model.forest.tree_count()),
         ("iterations", &report.iterations),
         ("converged", &report.converged),
         ("log_likelihood", &outcome.targets().log_likelihood(&report.scores)),
@@ -105,8 +170,54 @@ pub fn table(windowing: Windowing, settings: &Settings, training: &TrainingSet, 
     for (name, count) in covariates.names().zip(sample_counts) {
         table.add("covariate", name, "", [count as f64 / (outcome.sample_count() + 1) as f64]);
     }
-    model.store(&mut table, &Names { codes: codes.name_table(), covariates: covariates.name_table() });
-    table
+    write_value_profile(&mut table, training, &fit.known_variables);
+    states.store(&mut table);
+    let names =
+        Names { codes: codes.name_table(), covariates: covariates.name_table(), variables: variables.name_table() };
+    model.store(&mut table, &names);
+
+    let sample_count = cohort.sample_count();
+    let some_samples: Vec<_> = (0..sample_count).step_by(sample_count.div_ceil(MAX_SAMPLES_FOR_EFFECTS)).collect();
+    let mean_score = report.scores.iter().sum::<f64>() / sample_count as f64;
+    let some_samples = fit.renumbered(&cohort.select(&some_samples));
+    write_usual_ranges(&mut table, &some_samples, model, &covariates);
+    let reasons = Reasons::new(model, &names);
+    Effects::measure(&reasons, &some_samples, mean_score, job)?.store(&mut table, &reasons);
+    Ok(table)
+}
+
+/// A range spans the 1st to the 99th percentile, widened by a quarter on each side. It is rounded, so it shows no one's value.
+fn write_usual_ranges(table: &mut Model, cohort: &Cohort, model: &pipeline::Model, covariates: &Vocabulary) {
+    const FEWEST_VALUES: usize = 50;
+    let mut by_covariate = vec![Vec::new(); covariates.len()];
+    cohort.covariates.items().iter().for_each(|feature| by_covariate[feature.column as usize].push(feature.value));
+    for covariate in model.imputation_means().iter().map(|mean| mean.column) {
+        let values = &mut by_covariate[covariate as usize];
+        values.sort_unstable_by(f64::total_cmp);
+        // A flag or a grade has no unit that could change.
+        if values.len() >= FEWEST_VALUES && values.chunk_by(|a, b| a == b).count() > 10 {
+            let [low, high] = [1, 99].map(|percent| values[values.len() * percent / 100]);
+            let margin = (high - low) / 4.0;
+            let bounds = [low - margin, high + margin].map(|bound| to_significant_digits(bound, 5));
+            table.add("usual_range", covariates.name(covariate), "", bounds);
+        }
+    }
+}
+
+fn write_value_profile(table: &mut Model, TrainingSet { cohort, variables, .. }: &TrainingSet, is_summarised: &[bool]) {
+    let values = cohort.measurements.items();
+    if values.is_empty() {
+        return;
+    }
+    let counts = value_counts(values, cohort.variable_count);
+    for (variable, name) in variables.names().enumerate().filter(|&(variable, _)| counts[variable] > 0) {
+        table.add("variable", name, "", [f64::from(is_summarised[variable])]);
+    }
+    let samples_with_values = cohort.measurements.iter().filter(|of_sample| !of_sample.is_empty()).count();
+    table.describe(&[
+        ("value_coverage", &value_coverage(&cohort.measurements, &cohort.records.patients, cohort.variable_count)),
+        ("value_prevalence", &(samples_with_values as f64 / cohort.sample_count() as f64)),
+    ]);
 }
 
 fn write_windowing(table: &mut Model, windowing: Windowing) {

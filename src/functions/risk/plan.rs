@@ -8,12 +8,13 @@ use super::cohort_reader::{self, Windowing};
 use crate::engine::{Arguments, Column, Duration, Job, Kind, Others, Parameter, Result, Shape, Value, fail};
 use crate::functions::signature::fit::{self as signature, STRENGTH};
 use crate::functions::temporal_graph::{TIES, ties};
-use crate::functions::{classifier, motif, pattern};
+use crate::functions::{classifier, motif, pattern, state};
 use crate::relations::clock::Clock;
 use crate::relations::columns::{INDEX_TIME_OF_LABELS, LABEL, PATIENT_ID, SAMPLE_WEIGHT, WHOLE};
+use crate::relations::covariates::COVARIATES;
 use crate::relations::events;
-use crate::relations::features::FEATURES;
 use crate::relations::model::K;
+use crate::relations::values;
 use crate::relations::window::{GAP, INCLUSIVE, Window};
 
 const LABELS: Shape = Shape {
@@ -21,9 +22,8 @@ const LABELS: Shape = Shape {
     others: Others::Ignored,
 };
 pub const LABELS_PARAMETER: Parameter = Parameter::required("labels", Kind::Relation(&LABELS));
-pub const METHOD: Parameter = Parameter::required("method", Kind::Choice(&PRESET_NAMES));
-pub const COVARIATES: Parameter = Parameter::optional("covariates", Kind::Relation(&FEATURES));
-pub const OPTIONS: [Parameter; 27] = Parameter::join(&[
+pub const METHOD: Parameter = Parameter::with_default("method", Kind::Choice(&PRESET_NAMES), Value::Choice("auto"));
+pub const OPTIONS: [Parameter; 29] = Parameter::join(&[
     &[
         Parameter::optional("r", Kind::Scale).or_list(),
         Parameter::optional("delta", Kind::Span),
@@ -45,6 +45,10 @@ pub const OPTIONS: [Parameter; 27] = Parameter::join(&[
     ],
     &pattern::OPTIONS,
     &signature::OPTIONS,
+    &[
+        Parameter::optional("values", Kind::Choice(&["states", "none"])).named_only(),
+        state::RANGES_PARAMETER.named_only(),
+    ],
 ]);
 
 /// The checked arguments of a call.
@@ -53,6 +57,10 @@ pub struct Plan {
     /// There is one for each method. Options that are lists stand at their first values until they are tuned.
     pub settings: Vec<Settings>,
     pub grid: Grid,
+    /// Whether values become states, which every method can see as codes.
+    pub has_states: bool,
+    /// Whether the values on the events are read at all.
+    pub reads_values: bool,
 }
 
 impl Plan {
@@ -62,12 +70,15 @@ impl Plan {
 
         let presets: Vec<_> = arguments.all("method").into_iter().filter_map(Preset::named).collect();
         let is_used = |option| presets.iter().any(|preset| uses(preset, option, arguments));
-        let rs = durations(arguments, clock, "r", 30.0, is_used("r"))?;
-        let delta = durations(arguments, clock, "delta", 90.0, is_used("delta"))?[0];
+        let learns_scale = |preset: &Preset| preset.learns_scale && !arguments.has("r") && !arguments.has("delta");
+        let is_needed = |option| presets.iter().any(|preset| uses(preset, option, arguments) && !learns_scale(preset));
+        let rs = durations(arguments, clock, "r", 30.0, is_needed("r"))?;
+        let delta = durations(arguments, clock, "delta", 90.0, is_needed("delta"))?[0];
         // Unless told otherwise, a motif reaches as far as an edge does.
         let default_bin = Duration::Number(if is_used("bin") { delta / arguments.count("width") as f64 } else { 1.0 });
         let features = FeatureSettings {
             scale: Scale { r: rs[0], delta, ties: ties(arguments) },
+            learns_scale: false,
             signatures: signature::options(arguments),
             min_support: arguments.optional("min_support"),
             patterns: pattern::options(arguments, 5000)?,
@@ -81,8 +92,26 @@ impl Plan {
             fold_count: arguments.count("inner_folds"),
             max_samples: arguments.count("tune_samples"),
         };
-        let settings = presets.into_iter().map(|preset| Settings { preset, features, classifier }).collect();
-        Ok(Self { windowing: windowing(arguments, clock)?, settings, grid })
+        let settings_for = |&preset: &&'static Preset| Settings {
+            preset,
+            features: FeatureSettings { learns_scale: learns_scale(preset), ..features },
+            classifier,
+        };
+        let settings = presets.iter().map(settings_for).collect();
+
+        let has_states = arguments.optional("values") == Some("states");
+        if has_states && !values::has_values(arguments) {
+            fail!("`values` => 'states' needs a column numeric_value in `events`");
+        }
+        if arguments.has("ranges") && !has_states {
+            fail!("`ranges` are for states; add values => 'states'");
+        }
+        let summarises_values = !arguments.has("values") && presets.iter().any(|preset| preset.uses_values());
+        let reads_values = values::has_values(arguments) && (has_states || summarises_values);
+        if reads_values {
+            values::require_numbers(arguments)?;
+        }
+        Ok(Self { windowing: windowing(arguments, clock)?, settings, grid, has_states, reads_values })
     }
 
     pub fn report_unused_options(&self, job: &Job) {
@@ -94,6 +123,14 @@ impl Plan {
             let methods: Vec<_> = self.settings.iter().map(|settings| settings.preset.name).collect();
             job.notify(&format!("ignored `{}`, which '{}' does not use", unused.join("`, `"), methods.join("' or '")));
         }
+        let presets = self.settings.iter().map(|settings| settings.preset);
+        let without_values: Vec<_> = presets.filter(|preset| !preset.uses_values()).map(|preset| preset.name).collect();
+        if values::has_values(arguments) && !arguments.has("values") && !without_values.is_empty() {
+            job.notify(&format!(
+                "'{}' ignored the values in numeric_value; add values => 'states' to use them, or choose 'auto'",
+                without_values.join("' and '")
+            ));
+        }
     }
 }
 
@@ -103,7 +140,8 @@ fn uses(preset: &Preset, option: &str, arguments: &Arguments) -> bool {
     match option {
         // The default of `bin` comes from `delta`.
         "delta" if preset.uses("bin") && !arguments.has("bin") => true,
-        "loss" => !preset.is_blend() || arguments.choice("loss") == "logistic",
+        "c" | "l1_ratio" => preset.has_linear_part(),
+        "loss" => preset.is_linear() || arguments.choice("loss") == "logistic",
         "inner_folds" | "tune_samples" => ["r", "k", "lambda"].into_iter().any(is_tuned),
         // An option that no featurizer claims, such as `length`, belongs to the pipeline as a whole.
         _ => preset.uses(option) || !PRESETS.iter().any(|other| other.uses(option)),
@@ -144,12 +182,12 @@ fn windowing(arguments: &Arguments, clock: Clock) -> Result<Windowing> {
 /// The values that a fit ended with, for those settings that its method uses and that users compare between fits.
 pub fn chosen_settings(Settings { preset, features, .. }: &Settings, fit: &RiskFit) -> Vec<(&'static str, f64)> {
     let of_featurizers = [
-        ("r", features.scale.r),
-        ("delta", features.scale.delta),
+        ("r", fit.scale.r),
+        ("delta", fit.scale.delta),
         ("k", features.signatures.k as f64),
         ("lambda", features.signatures.lambda),
     ];
     // A blend has no single `c`, since each of its members is tuned apart.
-    let c = (!preset.is_blend()).then_some(("c", fit.trained.report.c));
+    let c = preset.is_linear().then_some(("c", fit.trained.report.c));
     of_featurizers.into_iter().filter(|(option, _)| preset.uses(option)).chain(c).collect()
 }

@@ -3,17 +3,20 @@
 use std::ops::Range;
 
 use arrow::array::RecordBatch;
-use phenosql_kernels::cohort::{Cohort, Renumbering};
+use phenosql_kernels::cohort::{Cohort, Renumbering, Renumberings};
 use phenosql_kernels::graph::Event;
 use phenosql_kernels::in_waves;
+use phenosql_kernels::values::Measurement;
+use phenosql_kernels::values::recoding::Recoder;
 
 use super::cohort_reader::{CohortReader, MatchCounts};
-use super::input_checks::{BatchSummary, require_inputs};
+use super::input_checks::{BatchSummary, require_columns, require_inputs};
 use super::model::RiskModel;
 use crate::engine::{Arguments, Job, Result};
 use crate::relations::gather::{Gathered, Holding};
 use crate::relations::labels::Population;
 use crate::relations::samples::SampleKey;
+use crate::relations::values::EventItem;
 use crate::relations::vocabulary::Vocabulary;
 
 /// A few samples that are ready to be scored.
@@ -37,17 +40,36 @@ pub fn for_each_batch(
     model: &RiskModel,
     make_output: impl Fn(SampleBatch) -> Result<RecordBatch> + Sync,
 ) -> Result<()> {
+    match model.value_profile {
+        Some(_) => for_each_batch_of::<Measurement>(job, model, make_output),
+        None => for_each_batch_of::<Event>(job, model, make_output),
+    }
+}
+
+fn for_each_batch_of<T: EventItem>(
+    job: &Job,
+    model: &RiskModel,
+    make_output: impl Fn(SampleBatch) -> Result<RecordBatch> + Sync,
+) -> Result<()> {
     let relation = samples_relation(&job.arguments);
     require_inputs(job, model, relation)?;
     let mut remaining = RemainingSamples::read(job)?;
     let reader = CohortReader::new(job, relation, model.windowing)?;
     reader.clock().require_kind(&model.time_kind)?;
-    let parts = reader.read_events(Holding::Parts)?;
+    require_columns(job, model, reader.covariates.as_ref())?;
+    let parts = reader.read_events::<T>(Holding::Parts)?;
 
-    let parents = model.hierarchy.as_ref().map(|hierarchy| hierarchy.parents(parts.codes()));
-    let codes = parents.as_ref().map_or(parts.codes(), |parents| &parents.names).clone();
-    let read_cohort = |part: &Gathered<Event>, samples: &RecordBatch, counts: &mut MatchCounts| -> Result<Cohort> {
-        let cohort = reader.cohort(part, samples, counts)?;
+    // Codes go through the same steps as in training: values become states, and then codes become their parents.
+    let variables = parts.codes().clone();
+    let recoder = (!model.states.0.is_empty()).then(|| Recoder::new(&model.states, &variables.name_table()));
+    let with_states = recoder.as_ref().map_or(variables.clone(), |recoder| Vocabulary::new(&recoder.names));
+    let parents = model.hierarchy.as_ref().map(|hierarchy| hierarchy.parents(&with_states));
+    let codes = parents.as_ref().map_or(with_states, |parents| parents.names.clone());
+    let read_cohort = |part: &Gathered<T>, samples: &RecordBatch, counts: &mut MatchCounts| -> Result<Cohort> {
+        let mut cohort = reader.cohort(part, samples, counts)?;
+        if let Some(recoder) = &recoder {
+            cohort = cohort.recoded(recoder);
+        }
         Ok(match &parents {
             Some(parents) => cohort.rolled_up(&parents.of_code, codes.len()),
             None => cohort,
@@ -59,7 +81,7 @@ pub fn for_each_batch(
     let mut remaining_to_check = remaining.clone();
     parts.look(job, |part| {
         let samples = remaining_to_check.take(part, &reader.events_key)?;
-        summary.add(&read_cohort(part, &samples, &mut counts)?, &codes);
+        summary.add(&read_cohort(part, &samples, &mut counts)?, &codes, &variables);
         Ok(())
     })?;
     summary.check(job, &counts, reader.clock())?;
@@ -68,14 +90,17 @@ pub fn for_each_batch(
         new_numbers: given.translate(known),
         count: known.len(),
     };
-    let model_codes = renumbering(&codes, &model.codes);
-    let model_covariates = renumbering(&reader.covariate_names(), &model.covariates);
+    let to_model = Renumberings {
+        codes: renumbering(&codes, &model.codes),
+        covariates: renumbering(&reader.covariate_names(), &model.covariates),
+        variables: renumbering(&variables, &model.variables),
+    };
     parts.for_each(job, |part| {
         let samples = remaining.take(&part, &reader.events_key)?;
         let cohort = read_cohort(&part, &samples, &mut MatchCounts::default())?;
         let output_of = |range: &Range<usize>| {
             let given = cohort.select(&range.clone().collect::<Vec<_>>());
-            let known = given.renumbered(&model_codes, &model_covariates);
+            let known = given.renumbered(&to_model);
             let known_share =
                 |(all, known): (&[Event], &[Event])| (!all.is_empty()).then(|| known.len() as f64 / all.len() as f64);
             let coverage = given.records.events.iter().zip(known.records.events.iter()).map(known_share).collect();
@@ -101,7 +126,7 @@ impl RemainingSamples {
     }
 
     /// Takes the samples up to the last one of `part`. Both are in order of `key`.
-    fn take(&mut self, part: &Gathered<Event>, key: &SampleKey) -> Result<RecordBatch> {
+    fn take<T>(&mut self, part: &Gathered<T>, key: &SampleKey) -> Result<RecordBatch> {
         let Some(remaining) = &mut self.0 else { return part.samples.batch() };
         let count = if part.is_last { remaining.num_rows() } else { key.count_up_to(remaining, &part.samples)? };
         let taken = remaining.slice(0, count);

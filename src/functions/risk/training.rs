@@ -6,16 +6,23 @@ use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use phenosql_kernels::Control;
 use phenosql_kernels::cohort::Cohort;
+use phenosql_kernels::folds::pick;
+use phenosql_kernels::graph::Event;
 use phenosql_kernels::outcome::Outcome;
 use phenosql_kernels::pipeline::Preset;
+use phenosql_kernels::values::Measurement;
+use phenosql_kernels::values::recoding::Recoder;
+use phenosql_kernels::values::states::{self, NormalRange, States};
 
 use super::cohort_reader::{CohortReader, MatchCounts, Windowing};
+use super::plan::Plan;
 use crate::engine::{Job, Result, fail};
 use crate::relations::clock::Clock;
 use crate::relations::gather::Holding;
 use crate::relations::hierarchy::{Hierarchy, Parents};
 use crate::relations::labels::Population;
 use crate::relations::samples::SampleKey;
+use crate::relations::values::EventItem;
 use crate::relations::vocabulary::Vocabulary;
 
 #[derive(Clone)]
@@ -26,19 +33,29 @@ pub struct TrainingSet {
     pub outcome: Outcome,
     pub codes: Vocabulary,
     pub covariates: Vocabulary,
+    /// The names of the variables. They are the codes as they were read, before any states or roll-up.
+    pub variables: Vocabulary,
     pub clock: Clock,
     pub hierarchy: Option<Arc<Hierarchy>>,
 }
 
 impl TrainingSet {
-    pub fn read(job: &Job, windowing: Windowing) -> Result<Self> {
+    pub fn read(job: &Job, plan: &Plan) -> Result<Self> {
+        if plan.reads_values {
+            Self::read_as::<Measurement>(job, plan.windowing)
+        } else {
+            Self::read_as::<Event>(job, plan.windowing)
+        }
+    }
+
+    fn read_as<T: EventItem>(job: &Job, windowing: Windowing) -> Result<Self> {
         let population = Population::read(job.input("labels"), &SampleKey::of(job.arguments.schema("labels"))?)?;
         let labelled = population.labelled(job)?;
         let labelled_rows = UInt32Array::from_iter_values(labelled.iter().map(|&(sample, _)| sample as u32));
         let samples = take_record_batch(&population.one_row_each(job)?, &labelled_rows)?;
 
         let reader = CohortReader::new(job, "labels", windowing)?;
-        let events = reader.read_events(Holding::Whole)?.whole();
+        let events = reader.read_events::<T>(Holding::Whole)?.whole();
         let hierarchy = Hierarchy::read(job, &events.codes)?.map(Arc::new);
         let parents = hierarchy.as_ref().map(|hierarchy| hierarchy.parents(&events.codes).of_code);
         let mut counts = MatchCounts::default();
@@ -57,7 +74,32 @@ impl TrainingSet {
             fail!("`events` is empty, so there is nothing to fit");
         }
         let covariates = reader.covariate_names();
-        Ok(Self { samples, cohort, outcome, codes: events.codes, covariates, clock: reader.clock(), hierarchy })
+        let variables = events.codes.clone();
+        Ok(Self {
+            samples,
+            cohort,
+            outcome,
+            codes: events.codes,
+            covariates,
+            variables,
+            clock: reader.clock(),
+            hierarchy,
+        })
+    }
+
+    /// Learns the cut points of states from the given samples alone.
+    pub fn learn_states(&self, samples: &[usize], ranges: &[NormalRange]) -> States {
+        let measurements = self.cohort.measurements.select(samples);
+        let patients = pick(&self.outcome.patients, samples);
+        States::fit(&measurements, &patients, &self.variables.name_table(), ranges, states::Options::DEFAULT)
+    }
+
+    /// These samples with the codes of their states in place of their events that have values.
+    pub fn with_states(self, states: &States) -> Self {
+        let recoder = Recoder::new(states, &self.variables.name_table());
+        let codes = Vocabulary::new(&recoder.names);
+        let parents = self.hierarchy.as_ref().map(|hierarchy| hierarchy.parents(&codes).of_code);
+        Self { cohort: Cohort { parents, ..self.cohort.recoded(&recoder) }, codes, ..self }
     }
 
     /// The hierarchy, if there is one and the preset is to see parents in place of codes.
