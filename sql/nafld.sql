@@ -1,4 +1,4 @@
--- Predicts the onset of heart failure in real records, by all nine methods.
+-- Predicts the onset of heart failure in real records, by the nine methods that need only codes.
 -- The NAFLD cohort is from Allen et al., Hepatology 67:1726 (2018), through R's survival package.
 -- The folder holds its tables nafld1 and nafld3 as .csv.gz:
 --   phenosql run sql/nafld.sql --set nafld=FOLDER

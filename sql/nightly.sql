@@ -12,6 +12,7 @@ COPY (SELECT * FROM scores ORDER BY patient_id) TO 'out/scores_$today.parquet';
 
 COPY (
   SELECT * FROM risk_explain($events, 'out/risk.parquet', (SELECT * FROM scores ORDER BY score DESC, patient_id LIMIT 100))
+  WHERE feature NOT IN ('(baseline)', '(absent features)')
   QUALIFY row_number() OVER (PARTITION BY patient_id ORDER BY contribution DESC, feature) <= 5
 ) TO 'out/reasons_$today.parquet';
 

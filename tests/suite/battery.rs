@@ -62,6 +62,14 @@ const RISK: Kind = Kind {
     ..CHRONO
 };
 
+/// Two codes in five have a value, which depends on the day.
+const WITH_VALUES: Kind = Kind {
+    input: "SELECT *, CASE WHEN length(code) % 5 < 2 THEN 1 + (day(time) + month(time)) / 7.0 END AS numeric_value
+            FROM events WHERE code NOT LIKE '%other%'",
+    other_columns: "patient_id, time, numeric_value",
+    ..RISK
+};
+
 /// Declares a module for each kind, with one test for each check.
 macro_rules! battery {
     ($($module:ident: $kind:expr,)*) => {
@@ -110,6 +118,17 @@ battery! {
     risk_edges: Kind { fit: "risk_fit(input, labels, 'edges', c => 1)", ..RISK },
     risk_hinge: Kind { fit: "risk_fit(input, labels, 'hinge', k => 4)", ..RISK },
     risk_guided: Kind { fit: "risk_fit(input, labels, 'guided', k => 4)", ..RISK },
+    risk_trees: Kind { fit: "risk_fit(input, labels, 'trees')", ..WITH_VALUES },
+    risk_auto: Kind { fit: "risk_fit(input, labels, 'auto', k => 3)", ..WITH_VALUES },
+    risk_states: Kind { fit: "risk_fit(input, labels, 'counts', values => 'states')", ..WITH_VALUES },
+    state: Kind {
+        name: "state",
+        fit: "state_fit(input)",
+        // An unseen code passes through, so those are left out of the comparison.
+        apply: "(SELECT * FROM state_transform(input, model) WHERE code NOT LIKE 'new %')",
+        one_patient_error: None,
+        ..WITH_VALUES
+    },
     hinge: CLASSIFIER,
     logistic: Kind { fit: "classifier_fit(input, labels, 'logistic', l1_ratio => 0.5)", ..CLASSIFIER },
 }
@@ -121,7 +140,7 @@ fn every_risk_method_is_in_the_battery() {
     let error = Db::new().try_plan(call).unwrap_err().to_string();
     let (_, choices) = error.split_once("`method` must be").unwrap();
     let methods: Vec<_> = choices.split('\'').skip(1).step_by(2).take_while(|&method| method != "unknown").collect();
-    assert!(methods.len() >= 9, "{error}");
+    assert!(methods.len() >= 11, "{error}");
     for method in methods {
         let fit = format!("risk_fit(input, labels, '{method}'");
         assert!(KINDS.iter().any(|kind| kind.fit.starts_with(&fit)), "add '{method}' to `battery!`");
@@ -289,8 +308,8 @@ fn no_patient_ids_and_accurate_info(kind: &Kind) {
         db.text("SELECT * FROM model_info(model) WHERE key IN ('kind', 'converged', 'patients', 'format_version')");
     let format_version = if ["risk", "classifier"].contains(&kind.name) { 2 } else { 1 };
     assert_eq!(info, format!("converged true | format_version {format_version} | kind {} | patients 120", kind.name));
-    // Every kind reports two of these measures of its fit.
+    // Cut points are quantiles, but every other kind reports two of these measures of its fit.
     let diagnostics = "SELECT count(*) FROM model_info(model)
         WHERE key IN ('iterations', 'relative_error', 'log_likelihood', 'divergence', 'min_support')";
-    assert_eq!(db.text(diagnostics), "2");
+    assert_eq!(db.text(diagnostics), if kind.name == "state" { "1" } else { "2" });
 }

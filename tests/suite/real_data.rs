@@ -106,6 +106,35 @@ fn guided_signatures_beat_counts_for_heart_failure_onset_on_nafld() {
 }
 
 #[test]
+fn values_predict_death_in_intensive_care_far_better_than_counts_or_the_bedside_score() {
+    let Some(folder) = public_data("physionet2012-a") else { return };
+    let auc = |method: &str| {
+        Db::new().number(&format!(
+            "CREATE VIEW stays AS SELECT *, 48 AS index_time, if(patient_id % 3 = 0, 0, NULL) AS fold FROM '{folder}/patients.parquet';
+             SELECT roc_auc(label, score)
+             FROM cross_validate('{folder}/events.parquet', stays, '{method}', covariates => (SELECT patient_id, age, sex, icu_type FROM stays))"
+        ))
+    };
+    let of_saps = Db::new()
+        .number(&format!("SELECT roc_auc(label, saps_i) FROM '{folder}/patients.parquet' WHERE patient_id % 3 = 0"));
+    let of_trees = auc("trees");
+    assert!(of_trees > 0.83 && of_trees > auc("counts") + 0.05 && of_trees > of_saps + 0.1, "{of_trees}");
+}
+
+#[test]
+fn the_icu_study_runs_and_gives_reasons_with_their_values() {
+    let Some(folder) = public_data("physionet2012-a") else { return };
+    let db = Db::new();
+    for table in ["events", "patients"] {
+        db.run(&format!(
+            "COPY (FROM '{folder}/{table}.parquet' WHERE patient_id % 10 = 0) TO '{{tmp}}/icu/{table}.parquet'"
+        ));
+    }
+    let printed = run_script(db.folder.path(), "icu.sql", &["icu=icu"]);
+    assert!(["auto,0.", "saps_i,0.", "(other)", "\"GCS, "].iter().all(|text| printed.contains(text)), "{printed}");
+}
+
+#[test]
 fn the_simple_model_reaches_the_published_carcinoma_log_likelihoods() {
     let Some(file) = public_data("r-small/carcinoma.csv.gz") else { return };
     let db = Db::new();

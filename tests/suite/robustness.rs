@@ -30,6 +30,10 @@ const TABLE_CALLS: &[&str] = &[
     "signature_transform(graph, signature_model)",
     "signature_edges(signature_model)",
     "event_counts(events)",
+    "value_summaries(events, 30)",
+    "state_fit(events)",
+    "state_transform(events, state_model)",
+    "state_cut_points(state_model)",
     "pattern_fit(events, 0.5)",
     "pattern_transform(events, pattern_model)",
     "pattern_list(pattern_model)",
@@ -39,9 +43,10 @@ const TABLE_CALLS: &[&str] = &[
     "classifier_fit(features, labels)",
     "classifier_predict(features, classifier_model, labels)",
     "classifier_weights(classifier_model)",
-    "risk_fit(events, cohort, 'guided')",
+    "risk_fit(events, cohort, 'auto')",
     "risk_predict(events, risk_model, cohort)",
     "risk_explain(events, risk_model, cohort)",
+    "risk_weights(risk_model)",
     "cross_validate(events, cohort, 'counts', 2)",
     "chrono_fit(events, 2)",
     "chrono_cluster(events, 2)",
@@ -138,7 +143,7 @@ fn prepared() -> Db {
     db.run(
         "CREATE TABLE events AS
            SELECT value % 12 AS patient_id, DATE '2020-01-01' + CAST(value AS INT) AS time,
-                  chr(CAST(97 + value * value % 7 AS INT)) AS code FROM range(96);
+                  chr(CAST(97 + value * value % 7 AS INT)) AS code, value % 11 AS numeric_value FROM range(96);
          CREATE TABLE labels AS SELECT value AS patient_id, value % 2 = 0 AS label FROM range(12);
          CREATE TABLE cohort AS SELECT *, DATE '2020-06-01' AS index_time FROM labels;
          CREATE TABLE graph AS SELECT * FROM temporal_graph(events, 30, 90);

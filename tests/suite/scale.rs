@@ -7,7 +7,7 @@ use crate::harness::{Db, command, repository};
 
 /// Every tenth listed patient has no events, the first and the last among them.
 const INPUTS: &str = "
-    COPY (SELECT * FROM simulate_ehr(1500) WHERE patient_id % 10 <> 1 ORDER BY patient_id)
+    COPY (SELECT * FROM simulate_ehr(1500, labs => true) WHERE patient_id % 10 <> 1 ORDER BY patient_id)
       TO '{tmp}/events.parquet' OPTIONS (max_row_group_size 5000);
     CREATE VIEW events AS SELECT * FROM '{tmp}/events.parquet';
     CREATE TABLE cohort AS
@@ -16,16 +16,19 @@ const INPUTS: &str = "
     CREATE TABLE ages AS SELECT patient_id, index_time, 'age' AS feature, patient_id % 50 + 1 AS weight FROM cohort;
     CREATE VIEW few AS SELECT * FROM events WHERE patient_id < 200;
     CREATE TABLE risk AS SELECT * FROM risk_fit(
-      few, (SELECT * FROM cohort WHERE patient_id < 200), 'guided', k => 3, covariates => ages, length => 200);
+      few, (SELECT * FROM cohort WHERE patient_id < 200), 'auto', k => 3, covariates => ages, length => 200);
+    CREATE TABLE states AS SELECT * FROM state_fit(few);
     CREATE TABLE chrono AS SELECT * FROM chrono_fit(few, 2, max_codes => 4);
     CREATE TABLE signatures AS SELECT * FROM signature_fit(temporal_graph(few, 30, 90), 3);
     CREATE TABLE patterns AS SELECT * FROM pattern_fit(few, 0.25, 2);
     CREATE TABLE motifs AS SELECT * FROM motif_fit(few, 2, 2, 30)";
 
 /// These calls work on one sample at a time, so they can spill, and a filter on the patient can reach their input.
-const PER_SAMPLE_CALLS: [&str; 12] = [
+const PER_SAMPLE_CALLS: [&str; 14] = [
     "temporal_graph(events, 1, 1)",
     "event_counts(events)",
+    "value_summaries(events, 30)",
+    "state_transform(events, states)",
     "event_pairs(events, 'dx:cough', 'dx:bronchitis')",
     "signature_transform(temporal_graph(events, 30, 90), signatures)",
     "pattern_transform(events, patterns)",
@@ -57,7 +60,7 @@ fn work_that_spills_gives_the_same_rows_and_notices_and_one_patient_reads_one_ro
         SessionConfig::new().with_target_partitions(2).with_batch_size(1000),
         small_runtime,
     ));
-    for table in ["cohort", "ages", "risk", "chrono", "signatures", "patterns", "motifs"] {
+    for table in ["cohort", "ages", "risk", "states", "chrono", "signatures", "patterns", "motifs"] {
         limited.context.register_table(table, db.runtime.block_on(db.context.table_provider(table)).unwrap()).unwrap();
     }
     limited.run(&format!("CREATE VIEW events AS SELECT * FROM '{}/shuffled.parquet'", db.folder.path().display()));

@@ -29,6 +29,7 @@ topics! {
     chrono,
     classifiers,
     copy,
+    covariates,
     cross_validation,
     csv,
     csv_numbers,
@@ -53,7 +54,10 @@ topics! {
     sampling,
     signatures,
     simulation,
+    states,
     subqueries,
+    trees,
+    values,
     weights,
     windows,
 }

@@ -222,7 +222,11 @@ fn the_nightly_job_has_one_machines_scores_and_outlives_an_executor() {
 fn queries_of_many_shapes_agree_with_one_machine() {
     let cluster = Cluster::start();
     cluster.run_locally("COPY (SELECT * FROM simulate_ehr(60)) TO '{tmp}/e.parquet'; COPY (SELECT * FROM '{tmp}/e.parquet') TO '{tmp}/e.csv';
-         COPY (SELECT * FROM chrono_fit('{tmp}/e.parquet', 2, max_codes => 5)) TO '{tmp}/chrono.parquet'");
+         COPY (SELECT * FROM chrono_fit('{tmp}/e.parquet', 2, max_codes => 5)) TO '{tmp}/chrono.parquet';
+         COPY (FROM simulate_ehr(60, labs => true)) TO '{tmp}/labs.parquet'; COPY (FROM state_fit('{tmp}/labs.parquet')) TO '{tmp}/states.parquet';
+         COPY (SELECT value AS patient_id, DATE '2018-01-01' AS index_time, value % 3 = 0 AS label, DATE '1950-01-01' + value * 90 AS birth_time,
+                      value % 2 = 0 AS smokes FROM range(1, 61)) TO '{tmp}/people.parquet';
+         COPY (FROM risk_fit('{tmp}/labs.parquet', '{tmp}/people.parquet', 'trees', covariates => '{tmp}/people.parquet')) TO '{tmp}/trees.parquet'");
     let views = "CREATE VIEW e AS SELECT * FROM '{tmp}/e.parquet'; CREATE TABLE few AS VALUES (3), (7);";
     for query in [
         "SELECT count(*) FROM temporal_graph(e, INTERVAL '30 days', 90, ties => 'both')",
@@ -230,6 +234,9 @@ fn queries_of_many_shapes_agree_with_one_machine() {
         "SELECT * FROM event_counts((SELECT * FROM e WHERE false))",
         "SELECT a.patient_id, b.patient_id FROM event_counts(e) a JOIN few ON a.patient_id = column1 JOIN event_counts(e) b USING (feature) ORDER BY 1, 2",
         "SELECT count(*) FROM e WHERE patient_id IN (SELECT patient_id FROM event_counts(e) WHERE weight > (SELECT 3 * avg(weight) FROM event_counts(e)))",
+        "SELECT * FROM value_summaries('{tmp}/labs.parquet', 90) ORDER BY 1, 2",
+        "SELECT code, count(*) FROM state_transform('{tmp}/labs.parquet', '{tmp}/states.parquet') GROUP BY 1 ORDER BY 1",
+        "SELECT patient_id, score FROM risk_predict('{tmp}/labs.parquet', '{tmp}/trees.parquet', '{tmp}/people.parquet', '{tmp}/people.parquet') ORDER BY 1",
         // Patients are regrouped between two calls.
         "SELECT * FROM event_counts((SELECT patient_id % 2 AS patient_id, time, code FROM observation_window(e, (SELECT DISTINCT CAST(patient_id AS INT) AS patient_id, DATE '2017-01-01' AS index_time FROM e), 360))) ORDER BY 1, 2",
         "SELECT count(*) FROM observation_window(e, (SELECT column1 AS patient_id, DATE '2018-01-01' AS index_time FROM few), 900)",
