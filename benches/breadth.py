@@ -37,6 +37,12 @@ CALLS = [
     ("risk", "risk_fit('e.parquet', 'c.parquet', 'guided', k => {k}, length => 360)"),
     ("scores", "risk_predict('e.parquet', 'risk.parquet', 'c.parquet')"),
     ("", "risk_explain('e.parquet', 'risk.parquet', 'c.parquet')"),
+    ("", "risk_weights('risk.parquet')"),
+    ("", "risk_fit('v.parquet', 'c.parquet', 'trees', length => 360)"),
+    ("", "risk_fit('v.parquet', 'c.parquet', 'auto', k => {k}, length => 360)"),
+    ("", "value_summaries('v.parquet')"),
+    ("states", "state_fit('v.parquet')"),
+    ("", "state_transform('v.parquet', 'states.parquet')"),
     ("", "model_info('risk.parquet')"),
     ("", "cross_validate('e.parquet', 'c.parquet', 'counts', 5, length => 360)"),
     ("", "(SELECT roc_auc_ci(label, score), average_precision(label, score) FROM 'scores.parquet')"),
@@ -51,6 +57,8 @@ CALLS = [
 ]
 PREPARE = """
     COPY (SELECT * FROM 'e.parquet') TO 'e.csv';
+    COPY (SELECT patient_id, time, code, CASE WHEN code LIKE '%0' THEN random() END AS numeric_value
+          FROM 'e.parquet') TO 'v.parquet';
     COPY (SELECT patient_id AS person_id, time AS drug_era_start_date, 1 + length(code) AS drug_concept_id
           FROM 'e.parquet') TO 'omop/drug_era.parquet';
     COPY (SELECT patient_id, max(time) AS index_time,
