@@ -55,10 +55,9 @@ CALLS = [
     ("", "chrono_transitions('chrono.parquet')"),
     ("", "chrono_cross_validate('e.parquet', 4, 3, max_codes => 50)"),
 ]
-PREPARE = """
+PREPARE = f"""
     COPY (SELECT * FROM 'e.parquet') TO 'e.csv';
-    COPY (SELECT patient_id, time, code, CASE WHEN code LIKE '%0' THEN random() END AS numeric_value
-          FROM 'e.parquet') TO 'v.parquet';
+    {workload.ADD_VALUES};
     COPY (SELECT patient_id AS person_id, time AS drug_era_start_date, 1 + length(code) AS drug_concept_id
           FROM 'e.parquet') TO 'omop/drug_era.parquet';
     COPY (SELECT patient_id, max(time) AS index_time,
@@ -113,4 +112,5 @@ def report(folder: Path, chosen: list[str], meds: Path | None) -> None:
     print(f"\n| Seconds | {' | '.join(names)} |\n|---|{'---|' * len(names)}")
     for at, (_, call) in enumerate(CALLS):
         name = call.removeprefix("(SELECT ").split("(")[0]
-        print(f"| `{name}` | {' | '.join(f'{seconds:.2f}' for column in columns for seconds in column[at])} |")
+        method = "".join(f", `{method}`" for method in ["'guided'", "'trees'", "'auto'"] if method in call)
+        print(f"| `{name}`{method} | {' | '.join(f'{seconds:.2f}' for column in columns for seconds in column[at])} |")

@@ -39,6 +39,15 @@ def scoring(folder: Path, patients: int) -> None:
         show(f"`{name}` to Parquet, {patients:,} patients", phenosql(folder, sql))
 
 
+def scoring_values(folder: Path) -> None:
+    """Gives values to a tenth of the codes in the extract that `scoring` has left, and scores it with `'auto'`."""
+    training = "(FROM 'census.parquet' WHERE patient_id < 5000)"
+    model = f"risk_fit((FROM 'v.parquet' WHERE patient_id < 5000), {training}, 'auto', length => 360)"
+    phenosql(folder, f"{workload.ADD_VALUES}; COPY (FROM {model}) TO 'auto.parquet'")
+    sql = "COPY (FROM risk_predict('v.parquet', 'auto.parquet', 'census.parquet')) TO 'out.parquet'"
+    show("`risk_predict` with `'auto'` and values, a million patients", phenosql(folder, sql))
+
+
 def one_patient(folder: Path) -> None:
     """In the extract that `scoring` has left."""
     census = "(SELECT 654321 AS patient_id, DATE '2018-06-01' AS index_time)"
@@ -59,4 +68,5 @@ def report(folder: Path) -> None:
     warehouse(folder)
     scoring(folder, 100_000)
     scoring(folder, 1_000_000)
+    scoring_values(folder)
     one_patient(folder)

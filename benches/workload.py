@@ -11,6 +11,9 @@ from scipy.sparse import csr_array
 
 CODES = 1500
 GROUPS = 24
+# Copies the events, with random values on a tenth of the codes.
+ADD_VALUES = """COPY (SELECT patient_id, time, code, CASE WHEN code LIKE '%0' THEN random() END AS numeric_value
+                      FROM 'e.parquet') TO 'v.parquet'"""
 
 
 def write_events(path: Path, patients: int, codes: int = CODES) -> None:
