@@ -54,6 +54,26 @@ pub fn cut_points(sorted: &[f64], max_bins: usize) -> Vec<f64> {
     cuts
 }
 
+/// The values that `percent` of `values` are below, and above. There are none for a flag or a grade, or for few values.
+pub fn central_range(values: &mut [f64], percent: usize) -> Option<[f64; 2]> {
+    const FEWEST_VALUES: usize = 50;
+    const MOST_GRADES: usize = 10;
+    values.sort_unstable_by(f64::total_cmp);
+    let tail = values.len() * percent / 100;
+    let central = &values[tail..values.len() - tail];
+    (values.len() >= FEWEST_VALUES && central.chunk_by(|a, b| a == b).count() > MOST_GRADES)
+        .then(|| [central[0], central[central.len() - 1]])
+}
+
+/// Limits that lie a little beyond all `values` but the outliers. An outlier is further from the central 96% than that is wide.
+pub fn outlier_limits(values: &mut [f64]) -> Option<[f64; 2]> {
+    let [low, high] = central_range(values, 2)?;
+    let width = high - low;
+    let least = values.iter().find(|&&value| value >= low - width)?;
+    let greatest = values.iter().rfind(|&&value| value <= high + width)?;
+    Some([least - width / 10.0, greatest + width / 10.0])
+}
+
 /// Rounds a number to a few significant digits, so that it can stand in a name or a sentence.
 pub fn to_significant_digits(number: f64, digits: usize) -> f64 {
     format!("{number:.0$e}", digits - 1).parse().unwrap_or(number)

@@ -1,8 +1,10 @@
 //! Numbers that the user gave: a risk model's covariates, or a classifier's features.
 //!
 //! They come as a long table, which spells a missing measurement and a count of zero in the same way, as no row. The fit
-//! tells the two apart from each column's training values. The means of the measurements are stored in the part `usual`.
+//! tells the two apart from each column's training values. The means of the measurements are stored in the part `usual`, and
+//! a risk model's limits on them in the part `limit`.
 
+use std::collections::BTreeMap;
 use std::f64::consts::LN_2;
 
 use rayon::prelude::*;
@@ -12,10 +14,12 @@ use super::featurizer::{BlockId, Columns, Fitted, Scaling, StoredModel, Transfor
 use crate::classifier::{Feature, log_loss};
 use crate::cohort::Cohort;
 use crate::outcome::Outcome;
+use crate::statistics::outlier_limits;
 use crate::stored::{ModelRows, Names, Row};
 use crate::{Result, Rows};
 
 const PART: &str = "usual";
+const LIMIT_PART: &str = "limit";
 
 /// What most columns of the user's table are, which decides the doubtful ones.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,6 +34,8 @@ pub enum MostColumns {
 pub struct GivenValues {
     /// The training mean of each column in which no row means a missing value, in order of column.
     pub measurement_means: Vec<Feature>,
+    /// By column, the least and greatest value that count. One age of 9999 would otherwise take the weight of age to zero.
+    pub limits: BTreeMap<u32, [f64; 2]>,
 }
 
 impl GivenValues {
@@ -45,10 +51,17 @@ impl GivenValues {
         let measurements = (0..).zip(summaries).filter(|&(column, summary)| {
             cohort.declared_measurements[column as usize] || summary.is_measurement(totals, most_columns)
         });
-        let measurement_means: Vec<_> =
+        let mut measurement_means: Vec<_> =
             measurements.map(|(column, summary)| Feature { column, value: summary.mean() }).collect();
+        let limits = match most_columns {
+            MostColumns::Measurements => limit_outliers(&cohort.covariates, &mut measurement_means),
+            MostColumns::Counts => BTreeMap::new(),
+        };
         let cell_count = Some(cohort.covariates.items().len() + sample_count * measurement_means.len());
-        Fitted { cell_count, ..Fitted::new(Self { measurement_means }, vec![scaling; cohort.covariate_count()]) }
+        Fitted {
+            cell_count,
+            ..Fitted::new(Self { measurement_means, limits }, vec![scaling; cohort.covariate_count()])
+        }
     }
 
     /// Whether `rows` have no zero and lack no measurement. The transform would then only copy them, and they can be large.
@@ -62,23 +75,49 @@ impl GivenValues {
     }
 
     pub fn load(model: &StoredModel) -> Result<Self> {
-        let mean =
-            |row: &Row| Ok(Feature { column: model.names.covariates.number(&row.key, PART)?, value: row.numbers[0] });
-        Ok(Self { measurement_means: model.rows.part(PART, 1)?.iter().map(mean).collect::<Result<_>>()? })
+        let column = |row: &Row| model.names.covariates.number(&row.key, &row.part);
+        let mean = |row: &Row| Ok(Feature { column: column(row)?, value: row.numbers[0] });
+        let limit = |row: &Row| Ok((column(row)?, [row.numbers[0], row.numbers[1]]));
+        Ok(Self {
+            measurement_means: model.rows.part(PART, 1)?.iter().map(mean).collect::<Result<_>>()?,
+            limits: model.rows.part(LIMIT_PART, 2)?.iter().map(limit).collect::<Result<_>>()?,
+        })
     }
-}
 
-impl Transform for GivenValues {
-    fn transform(&self, batch: &Batch) -> Result<Rows<Feature>> {
+    /// The batch's values after `adjust`, with no zeros, and with a NaN for each missing measurement.
+    fn rows(&self, batch: &Batch, adjust: impl Fn(Feature) -> Feature) -> Rows<Feature> {
         let given_rows = || batch.samples.clone().map(|sample| &batch.cohort.covariates[sample]);
         let mut rows = Rows::with_capacity(batch.samples.len(), given_rows().map(<[_]>::len).sum());
         for given in given_rows() {
             let is_absent = |column: &u32| given.binary_search_by_key(column, |feature| feature.column).is_err();
             let absent = self.measurement_means.iter().map(|mean| mean.column).filter(is_absent);
             let missing = absent.map(|column| Feature { column, value: f64::NAN });
-            rows.push_row(given.iter().copied().filter(|feature| feature.value != 0.0).chain(missing));
+            rows.push_row(given.iter().copied().map(&adjust).filter(|feature| feature.value != 0.0).chain(missing));
         }
-        Ok(rows)
+        rows
+    }
+}
+
+/// Learns the limits of each measurement that varies enough to have outliers, and takes its mean again within them.
+fn limit_outliers(rows: &Rows<Feature>, means: &mut [Feature]) -> BTreeMap<u32, [f64; 2]> {
+    let mut values: BTreeMap<_, _> = means.iter().map(|mean| (mean.column, Vec::new())).collect();
+    for &Feature { column, value } in rows.items() {
+        values.entry(column).and_modify(|of_column| of_column.push(value));
+    }
+    let limits_of = |(mean, mut values): (&mut Feature, Vec<f64>)| {
+        let [low, high] = outlier_limits(&mut values)?;
+        mean.value = values.iter().map(|value| value.max(low).min(high)).sum::<f64>() / values.len() as f64;
+        Some((mean.column, [low, high]))
+    };
+    means.iter_mut().zip(values.into_values()).filter_map(limits_of).collect()
+}
+
+impl Transform for GivenValues {
+    fn transform(&self, batch: &Batch) -> Result<Rows<Feature>> {
+        Ok(self.rows(batch, |Feature { column, value }| Feature {
+            column,
+            value: self.limits.get(&column).map_or(value, |&[low, high]| value.max(low).min(high)),
+        }))
     }
 
     fn columns(&self, _: &Names) -> Columns<'_> {
@@ -89,10 +128,13 @@ impl Transform for GivenValues {
         for mean in &self.measurement_means {
             rows.add(PART, names.covariates.name(mean.column), "", [mean.value]);
         }
+        for (&column, &limits) in &self.limits {
+            rows.add(LIMIT_PART, names.covariates.name(column), "", limits);
+        }
     }
 
     fn readable(&self, batch: &Batch) -> Result<Option<Rows<Feature>>> {
-        self.transform(batch).map(Some)
+        Ok(Some(self.rows(batch, |as_given| as_given)))
     }
 
     fn imputation_means(&self) -> &[Feature] {

@@ -7,6 +7,8 @@ use crate::graph::Event;
 use crate::stored::NameTable;
 
 const STATE_NAMES: [&str; 5] = ["low", "normal", "high", "falling", "rising"];
+/// Values often come as float32. Without a margin for that, 1.2 would be above a limit of 1.2, and 4.2 - 4.1 above a step of 0.1.
+const ROUNDING: f64 = f32::EPSILON as f64;
 
 /// Applies [`States`] to the events of one input.
 pub struct Recoder<'a> {
@@ -68,9 +70,10 @@ fn push_states(
 ) {
     for &Measurement { time, value, .. } in series {
         let cuts = &scales[scale_of(scales, value)];
-        let code = if value < cuts.low {
+        let margin = ROUNDING * value.abs();
+        let code = if value + margin < cuts.low {
             low
-        } else if value > cuts.high {
+        } else if value - margin > cuts.high {
             high
         } else {
             normal
@@ -79,8 +82,9 @@ fn push_states(
     }
     for ((_, earlier), (time, later)) in Measurement::by_time(series).zip(Measurement::by_time(series).skip(1)) {
         let scale = scale_of(scales, later);
-        // A change of unit is not a trend. Without the margin, rounding would make 4.2 - 4.1 exceed a step of 0.1.
-        if scale == scale_of(scales, earlier) && (later - earlier).abs() > scales[scale].step * (1.0 + 1e-9) {
+        let margin = 4.0 * ROUNDING * later.abs().max(earlier.abs());
+        // A change of unit is not a trend.
+        if scale == scale_of(scales, earlier) && (later - earlier).abs() - margin > scales[scale].step {
             events.push(Event { time, code: if later > earlier { rising } else { falling } });
         }
     }

@@ -88,13 +88,11 @@ impl States {
             observed.values.sort_unstable_by(f64::total_cmp);
             let is_constant = observed.values.first()? == observed.values.last()?;
             let has_enough_patients = patient_counts[variable] >= MIN_PATIENTS;
-            let for_variable = ranges.iter().find(|range| range.variable.as_deref() == Some(name));
-            let mut scales =
-                match for_variable.or(ranges.iter().find(|range| range.variable.is_none() && range.code == code)) {
-                    Some(range) => vec![range.cut_points()],
-                    None if has_enough_patients && !is_constant => learn_scales(&observed.values, options.tail),
-                    None => return None,
-                };
+            let mut scales = match NormalRange::find(ranges, code, name) {
+                Some(position) => vec![ranges[position].cut_points()],
+                None if has_enough_patients && !is_constant => learn_scales(&observed.values, options.tail),
+                None => return None,
+            };
             if options.trends && has_enough_patients {
                 learn_steps(&mut scales, &observed.successions, options.tail);
             }
@@ -138,6 +136,12 @@ impl States {
 }
 
 impl NormalRange {
+    /// The position of the range for a variable, or else of one for its code with no unit.
+    pub fn find(ranges: &[Self], code: &str, variable: &str) -> Option<usize> {
+        let for_variable = ranges.iter().position(|range| range.variable.as_deref() == Some(variable));
+        for_variable.or_else(|| ranges.iter().position(|range| range.variable.is_none() && range.code == code))
+    }
+
     fn cut_points(&self) -> CutPoints {
         CutPoints { scale_end: f64::INFINITY, low: self.low, high: self.high, step: f64::INFINITY }
     }
