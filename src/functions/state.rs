@@ -3,42 +3,30 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, StringViewArray};
-use arrow::datatypes::{DataType, Field, Float64Type};
+use arrow::array::StringViewArray;
+use arrow::datatypes::{DataType, Field};
 use phenosql_kernels::values::Measurement;
 use phenosql_kernels::values::recoding::Recoder;
-use phenosql_kernels::values::states::{self, CutPoints, NormalRange, Options, States};
+use phenosql_kernels::values::states::{self, CutPoints, Options, States};
 use phenosql_kernels::{Control, Rows, in_waves};
 
-use crate::engine::{Arguments, Basis, Column, Function, Job, Kind, Others, Parameter, Result, Shape, Value, fail};
-use crate::relations::columns::{
-    CODE, NUMBER, convert, field, number_field, optional_numbers, read_texts, text_field, texts,
-};
+use crate::engine::{Arguments, Basis, Function, Job, Kind, Parameter, Result, Value, fail};
+use crate::relations::columns::{convert, field, number_field, optional_numbers, text_field, texts};
 use crate::relations::coverage::{Known, MIN_COVERAGE};
-use crate::relations::events::{self, CODE_COLUMN};
+use crate::relations::events;
 use crate::relations::gather::Holding;
 use crate::relations::model::{self, MODEL, Model, ModelKind};
+use crate::relations::ranges;
 use crate::relations::samples::{SampleKey, key_fields};
 use crate::relations::values::{
-    EVENTS_WITH_VALUES, EventItem, measurements_of, value_counts, value_coverage, variable_name, with_values,
+    EVENTS_WITH_VALUES, EventItem, measurements_of, value_counts, value_coverage, with_values,
 };
-
-const RANGES: Shape = Shape {
-    columns: &[
-        CODE_COLUMN,
-        Column::required("low", &NUMBER),
-        Column::required("high", &NUMBER),
-        Column::required("unit", &CODE).optional(),
-    ],
-    others: Others::Ignored,
-};
-pub const RANGES_PARAMETER: Parameter = Parameter::optional("ranges", Kind::Relation(&RANGES));
 
 pub static FIT: Function = Function {
     name: "state_fit",
     parameters: &[
         EVENTS_WITH_VALUES,
-        RANGES_PARAMETER,
+        ranges::PARAMETER,
         Parameter::with_default("tail", Kind::Number(0.001, 0.499), Value::Number(Options::DEFAULT.tail)).named_only(),
         Parameter::with_default("trends", Kind::Flag, Value::Flag(Options::DEFAULT.trends)).named_only(),
     ],
@@ -75,40 +63,6 @@ fn event_fields(arguments: &Arguments) -> Result<Vec<Field>> {
         .concat())
 }
 
-/// Reads the call's `ranges`, if it has any. A null end leaves that side open.
-pub fn read_ranges(job: &Job) -> Result<Vec<NormalRange>> {
-    let Some(input) = job.optional_input("ranges") else { return Ok(Vec::new()) };
-    let rows = input.collect()?;
-    let codes = read_texts(&rows["code"])?;
-    let units = rows.column_by_name("unit").map(|units| read_texts(units)).transpose()?;
-    let lows = convert(&rows["low"], &DataType::Float64)?;
-    let highs = convert(&rows["high"], &DataType::Float64)?;
-    let ends = lows.as_primitive::<Float64Type>().iter().zip(highs.as_primitive::<Float64Type>());
-    let units = units.iter().flatten().chain(std::iter::repeat(None));
-    let mut ranges = Vec::new();
-    for ((code, (low, high)), unit) in codes.iter().zip(ends).zip(units) {
-        let Some(code) = code else { continue };
-        let low = low.filter(|low| !low.is_nan()).unwrap_or(f64::NEG_INFINITY);
-        let high = high.filter(|high| !high.is_nan()).unwrap_or(f64::INFINITY);
-        if low > high {
-            fail!("the range of '{code}' has a low of {low}, which is above its high of {high}");
-        }
-        let variable = unit.map(str::trim).filter(|unit| !unit.is_empty()).map(|unit| variable_name(code, unit));
-        ranges.push(NormalRange { code: code.to_owned(), variable, low, high });
-    }
-    ranges.sort_by(|a, b| (&a.code, &a.variable).cmp(&(&b.code, &b.variable)));
-    let disagree = |[a, b]: &&[NormalRange; 2]| {
-        (&a.code, &a.variable) == (&b.code, &b.variable) && (a.low, a.high) != (b.low, b.high)
-    };
-    if let Some([range, _]) = ranges.array_windows().find(disagree) {
-        fail!(
-            "`ranges` has two ranges for '{}'; keep one, or tell them apart by unit",
-            range.variable.as_ref().unwrap_or(&range.code)
-        );
-    }
-    Ok(ranges)
-}
-
 fn fit(job: &Job) -> Result<()> {
     let arguments = &job.arguments;
     let key = SampleKey::of(arguments.schema("events"))?;
@@ -122,7 +76,7 @@ fn fit(job: &Job) -> Result<()> {
         fail!("no event has a numeric_value, so there is nothing to fit");
     }
     let patients = &input.samples.patients;
-    let ranges = read_ranges(job)?;
+    let ranges = ranges::read(job, &measurements, &input.codes)?;
     let options = Options { tail: arguments.number("tail"), trends: arguments.flag("trends") };
     let states = States::fit(&measurements, patients, &input.codes.name_table(), &ranges, options);
 

@@ -4,6 +4,8 @@
 //! boolean is a category, which becomes one indicator for each of its levels, as in `sex=F`. Either may have `birth_time`, which
 //! becomes `age` at each index time.
 
+use std::collections::BTreeSet;
+
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Float64Type, Schema};
 use phenosql_kernels::Rows;
@@ -17,7 +19,7 @@ use super::item::Item;
 use super::labels::{Population, holds_dates};
 use super::samples::SampleKey;
 use super::vocabulary::{Interner, Vocabulary};
-use crate::engine::{Arguments, Column, Input, Kind, Others, Parameter, Result, Shape, fail, unpacked};
+use crate::engine::{Arguments, Column, Input, Job, Kind, Others, Parameter, Result, Shape, fail, unpacked};
 
 const RELATION: &str = "covariates";
 const BIRTH_TIME: Column = Column {
@@ -37,6 +39,7 @@ const SHAPE: Shape = Shape {
 pub const COVARIATES: Parameter = Parameter::optional(RELATION, Kind::Relation(&SHAPE));
 
 const AGE: &str = "age";
+pub const MISSING_LEVEL: &str = "(missing)";
 const DAYS_PER_YEAR: f64 = 365.25;
 /// One table often serves as both labels and covariates. These columns of it are never covariates.
 const OF_LABELS: [&str; 3] = ["label", "fold", "sample_weight"];
@@ -47,8 +50,21 @@ pub struct Covariates {
     /// For each covariate, whether it is a column of numbers, in which a null is a missing value.
     pub declared_measurements: Vec<bool>,
     births: Option<Births>,
-    /// The names of a wide table's covariates, before any category is split into its levels.
-    pub wide_columns: Option<Vec<String>>,
+    /// A wide table's covariates, before any category is split into its levels.
+    pub wide_columns: Option<Vec<WideColumn>>,
+}
+
+pub struct WideColumn {
+    /// It is in lower case.
+    pub name: String,
+    pub is_category: bool,
+}
+
+impl WideColumn {
+    fn of(field: &Field) -> Self {
+        let found = unpacked(field.data_type());
+        Self { name: field.name().to_lowercase(), is_category: !found.is_numeric() && !found.is_null() }
+    }
 }
 
 struct Births {
@@ -81,7 +97,7 @@ pub fn check(arguments: &Arguments, samples: &str) -> Result<()> {
                 "birth_time of `covariates` is {birth_type} but index_time of `{samples}` is {index_type}; cast one to the type of the other"
             );
         }
-        if wide_fields(schema).any(|field| field.name() == AGE) {
+        if wide_fields(schema).any(|field| field.name().eq_ignore_ascii_case(AGE)) {
             fail!("`covariates` has both age and birth_time, which becomes age; keep one");
         }
     }
@@ -162,7 +178,7 @@ impl Covariates {
             cells.add_long(&population)?;
         }
         for field in wide_fields(&schema) {
-            cells.add_column(&population, field)?;
+            cells.add_column(job, &population, field)?;
         }
         let birth_times = population
             .rows
@@ -184,11 +200,10 @@ impl Covariates {
         {
             fail!("`covariates` has both age and birth_time, which becomes age; keep one");
         }
-        let column_names =
-            wide_fields(&schema).map(|field| field.name().clone()).chain(age_number.map(|_| AGE.to_owned()));
+        let age = age_number.map(|_| WideColumn { name: AGE.to_owned(), is_category: false });
         let given =
             Gathered { samples: population.samples, codes: Vocabulary::from_keys(&sorted_names), rows, is_last: true };
-        let wide_columns = (!is_long).then(|| column_names.collect());
+        let wide_columns = (!is_long).then(|| wide_fields(&schema).map(WideColumn::of).chain(age).collect());
         Ok(Self { key, given: features::merge_covariates(job, given)?, declared_measurements, births, wide_columns })
     }
 
@@ -248,14 +263,14 @@ impl Cells {
         Ok(())
     }
 
-    fn add_column(&mut self, population: &Population, field: &Field) -> Result<()> {
-        let name = field.name();
-        let column = &population.rows[name.as_str()];
+    fn add_column(&mut self, job: &Job, population: &Population, field: &Field) -> Result<()> {
+        let WideColumn { name, is_category } = &WideColumn::of(field);
+        let column = &population.rows[field.name().as_str()];
         let found = unpacked(field.data_type());
         if (found.is_string() || is_whole(found)) && holds_dates(column)? {
             return refuse_date(name);
         }
-        if found.is_numeric() || found.is_null() {
+        if !is_category {
             let number = self.add_measurement(name);
             let values = one_for_each_sample(population, name, read_measurements(name, column)?)?;
             self.of_samples
@@ -265,12 +280,25 @@ impl Cells {
         } else {
             let texts = read_texts(column)?;
             let levels = texts.iter().map(|text| text.map(str::trim).filter(|text| !text.is_empty()));
+            report_numbers(job, name, levels.clone().flatten().collect());
             for (row, level) in self.of_samples.iter_mut().zip(one_for_each_sample(population, name, levels)?) {
-                let indicator = format!("{name}={}", level.unwrap_or("(missing)"));
+                let indicator = format!("{name}={}", level.unwrap_or(MISSING_LEVEL));
                 row.push(Feature { column: self.names.number(indicator.as_bytes()), value: 1.0 });
             }
         }
         Ok(())
+    }
+}
+
+/// One cell such as `>89` makes a column of ages text, and each age would then be a category of its own.
+fn report_numbers(job: &Job, name: &str, levels: BTreeSet<&str>) {
+    const MOST_NUMBERED_LEVELS: usize = 20;
+    let number_count = levels.iter().filter(|level| level.parse::<f64>().is_ok()).count();
+    if number_count > MOST_NUMBERED_LEVELS && 10 * number_count >= 9 * levels.len() {
+        let count = levels.len();
+        job.notify(&format!(
+            "the covariate {name} is text, so it is a category with {count} levels; cast it if it is a number"
+        ));
     }
 }
 

@@ -60,11 +60,22 @@ impl Known<'_> {
         job.count("unseen_codes", unknown().count());
         let count = plural(unknown().count(), noun);
         job.notify(&format!(
-            "ignored {count} that the model does not know ({:.2}% of the input)",
-            100.0 * (1.0 - coverage)
+            "ignored {count} that the model does not know ({:.2}% of the input), such as '{}'",
+            100.0 * (1.0 - coverage),
+            input.name(commonest_unknown as u32)
         ));
         Ok(())
     }
+}
+
+/// Whether chance could not explain why no sample has something that a share `prevalence` of the training samples had.
+pub fn is_absence_unlikely(prevalence: f64, sample_count: usize) -> bool {
+    prevalence > 0.5 && (1.0 - prevalence).powf(sample_count as f64) < 1e-9
+}
+
+/// Whether so many of `count` values are far outside those of training that their unit must have changed.
+pub fn is_in_another_unit(unusual_count: usize, count: usize, min_coverage: f64) -> bool {
+    count >= FEWEST_TO_REFUSE && ((count - unusual_count) as f64) < min_coverage / 2.0 * count as f64
 }
 
 /// Fails if a feature that most training samples had is missing from all of these samples.
@@ -79,9 +90,8 @@ pub fn require_usual_features(
     sample_count: usize,
 ) -> Result<()> {
     let translation = known.translate(input);
-    let is_absence_unlikely = |share: f64| share > 0.5 && (1.0 - share).powf(sample_count as f64) < 1e-9;
-    let missing =
-        (0..known.len()).find(|&feature| translation[feature].is_none() && is_absence_unlikely(prevalence[feature]));
+    let missing = (0..known.len())
+        .find(|&feature| translation[feature].is_none() && is_absence_unlikely(prevalence[feature], sample_count));
     if let Some(feature) = missing.filter(|_| job.arguments.number("min_coverage") > 0.0) {
         fail!(
             "{:.0}% of the training samples had the feature '{}', and none of these has; add it, or set min_coverage => 0",

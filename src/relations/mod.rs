@@ -17,6 +17,7 @@ pub mod hierarchy;
 mod item;
 pub mod labels;
 pub mod model;
+pub mod ranges;
 pub mod records;
 pub mod samples;
 mod spill;

@@ -53,8 +53,9 @@ pub fn require_numbers(arguments: &Arguments) -> Result<()> {
     found.map_or(Ok(()), |found| VALUE_COLUMN.check("column numeric_value of `events`", found))
 }
 
+/// Sources differ on `mg/dL` and `mg/dl`, so a unit's case does not count.
 pub fn variable_name(code: &str, unit: &str) -> String {
-    format!("{code} ({unit})")
+    format!("{code} ({})", unit.to_lowercase())
 }
 
 /// An event as it is gathered. Where no value is needed it is a plain [`Event`], which takes half the memory.

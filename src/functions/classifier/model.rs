@@ -39,9 +39,10 @@ impl ClassifierModel {
             measurement_means.push(Feature { column, value: missing.numbers[0] });
             weights.of_missing.insert(column, missing.numbers[1]);
         }
+        let given = GivenValues { measurement_means, limits: Default::default() };
         Ok(Self {
             names: Vocabulary::new(weight_rows.iter().map(|row| &row.key)),
-            fitted: pipeline::Model::of_given_values(GivenValues { measurement_means }, intercept.numbers[0], weights),
+            fitted: pipeline::Model::of_given_values(given, intercept.numbers[0], weights),
             prevalence: weight_rows.iter().map(|row| row.numbers[1]).collect(),
             coverage: table.info("coverage")?,
         })

@@ -16,7 +16,6 @@ use super::training::TrainingSet;
 use crate::engine::{Arguments, Basis, Function, Job, Parameter, Result, fail};
 use crate::functions::assign_folds::FOLDS;
 use crate::functions::predictions::{score_column, score_fields};
-use crate::functions::state::read_ranges;
 use crate::relations::columns::{convert, field, flags, number_field, show, text_field, texts};
 use crate::relations::samples::key_fields;
 use crate::relations::values::EVENTS_WITH_OPTIONAL_VALUES;
@@ -61,7 +60,7 @@ fn run(job: &Job) -> Result<()> {
     let plan = Plan::new(&job.arguments)?;
     plan.report_unused_options(job);
     let labelled = TrainingSet::read(job, &plan)?;
-    let ranges = read_ranges(job)?;
+    let ranges = labelled.read_ranges(job)?;
     require_both_classes(labelled.outcome.labels.iter().copied())?;
     let fold_of_sample = assign_folds(job, &labelled)?;
     let mut folds: Vec<_> = fold_of_sample.iter().copied().flatten().collect();

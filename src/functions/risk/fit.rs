@@ -8,7 +8,6 @@ use super::model;
 use super::plan::{LABELS_PARAMETER, METHOD, OPTIONS, Plan};
 use super::training::TrainingSet;
 use crate::engine::{Basis, Function, Job, Parameter, Result};
-use crate::functions::state::read_ranges;
 use crate::relations::model::fields;
 use crate::relations::values::EVENTS_WITH_OPTIONAL_VALUES;
 
@@ -30,7 +29,8 @@ fn run(job: &Job) -> Result<()> {
     let mut training = TrainingSet::read(job, &plan)?;
     let mut states = States::default();
     if plan.has_states {
-        states = training.learn_states(&(0..training.cohort.sample_count()).collect::<Vec<_>>(), &read_ranges(job)?);
+        states = training
+            .learn_states(&(0..training.cohort.sample_count()).collect::<Vec<_>>(), &training.read_ranges(job)?);
         training = training.with_states(&states);
     }
     let training = training.rolled_up_for(untuned.preset).unwrap_or(training);

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use phenosql_kernels::activity::Threshold;
 use phenosql_kernels::cohort::Cohort;
 
 use super::activity::BatchActivity;
 use super::cohort_reader::{MatchCounts, Windowing};
-use super::model::{RiskModel, ValueProfile};
+use super::model::RiskModel;
+use super::value_profile::BatchValues;
 use crate::engine::{Job, Result, fail};
 use crate::relations::clock::Clock;
-use crate::relations::covariates::{Covariates, column_of};
-use crate::relations::coverage::{FEWEST_TO_REFUSE, Known, Usage, require_usual_features};
-use crate::relations::values::{self, value_counts};
+use crate::relations::covariates::{Covariates, MISSING_LEVEL, column_of};
+use crate::relations::coverage::{Known, Usage, is_in_another_unit, require_usual_features};
+use crate::relations::values;
 use crate::relations::vocabulary::Vocabulary;
 
 /// Refuses a call that lacks a column or a relation which the model was fitted with. `samples` names the list of samples.
@@ -31,7 +31,7 @@ pub fn require_inputs(job: &Job, model: &RiskModel, samples: &str) -> Result<()>
         if !values::has_values(&job.arguments) {
             fail!(
                 "the model was fitted with values, such as those of '{}'; give `events` their numeric_value",
-                profile.variables.name(0)
+                profile.names.name(0)
             );
         }
         values::require_numbers(&job.arguments)?;
@@ -41,18 +41,26 @@ pub fn require_inputs(job: &Job, model: &RiskModel, samples: &str) -> Result<()>
 
 /// A wide table shows by its columns which covariates it has, however few its samples are.
 pub fn require_columns(job: &Job, model: &RiskModel, covariates: Option<&Covariates>) -> Result<()> {
-    let Some(columns) = covariates.and_then(|covariates| covariates.wide_columns.as_ref()) else { return Ok(()) };
-    let is_given =
-        |covariate: &&str| columns.iter().any(|column| column == covariate || column == column_of(covariate));
-    match model.covariates.names().find(|covariate| !is_given(covariate)) {
-        Some(covariate) if job.arguments.number("min_coverage") > 0.0 => {
-            fail!(
-                "the model was fitted with the covariate {}, and `covariates` has no such column; add it",
-                column_of(covariate)
-            )
+    let columns = covariates.and_then(|covariates| covariates.wide_columns.as_ref());
+    let Some(columns) = columns.filter(|_| job.arguments.number("min_coverage") > 0.0) else { return Ok(()) };
+    for covariate in model.covariates.names() {
+        let name = column_of(covariate);
+        match columns.iter().find(|column| column.name == covariate || column.name == name) {
+            None => {
+                fail!("the model was fitted with the covariate {name}, and `covariates` has no such column; add it")
+            }
+            Some(column) if column.is_category && column.name == covariate => {
+                fail!("the covariate {name} was a number in training, and is now text or a boolean; cast it")
+            }
+            Some(column) if !column.is_category && column.name != covariate => {
+                fail!(
+                    "the covariate {name} was a category in training, as in '{covariate}', and is now a number; cast it"
+                )
+            }
+            Some(_) => {}
         }
-        _ => Ok(()),
     }
+    Ok(())
 }
 
 /// What a pass over all the parts of a batch has found.
@@ -63,8 +71,7 @@ pub struct BatchSummary<'a> {
     /// For each covariate of the model, its number in the batch.
     covariate_in_batch: Vec<Option<u32>>,
     code_usage: Usage,
-    variable_usage: Usage,
-    samples_with_values: usize,
+    values: Option<BatchValues<'a>>,
     activity: BatchActivity,
     /// For each covariate of the batch, the number of samples that have it.
     having_counts: Vec<usize>,
@@ -73,24 +80,23 @@ pub struct BatchSummary<'a> {
 }
 
 impl<'a> BatchSummary<'a> {
-    pub fn new(model: &'a RiskModel, covariates: Vocabulary) -> Self {
+    /// `covariates` and `variables` name those of the batch.
+    pub fn new(model: &'a RiskModel, covariates: Vocabulary, variables: &'a Vocabulary) -> Self {
         Self {
             model,
             covariate_in_batch: model.covariates.translate(&covariates),
             having_counts: vec![0; covariates.len()],
             covariates,
             code_usage: Usage::default(),
-            variable_usage: Usage::default(),
-            samples_with_values: 0,
+            values: model.value_profile.as_ref().map(|profile| BatchValues::new(profile, variables)),
             activity: BatchActivity::default(),
             unusual_counts: vec![0; model.usual_ranges.len()],
         }
     }
 
-    /// `codes` and `variables` name those of `part`.
-    pub fn add(&mut self, part: &Cohort, codes: &Vocabulary, variables: &Vocabulary) {
-        self.variable_usage.add(variables, value_counts(part.measurements.items(), variables.len()));
-        self.samples_with_values += part.measurements.iter().filter(|of_sample| !of_sample.is_empty()).count();
+    /// `codes` names those of `part`.
+    pub fn add(&mut self, part: &Cohort, codes: &Vocabulary) {
+        self.values.iter_mut().for_each(|values| values.add(part));
         self.code_usage.add(codes, part.records.code_uses());
         if let Some(profile) = &self.model.profile {
             profile.count(part, &mut self.activity);
@@ -116,7 +122,7 @@ impl<'a> BatchSummary<'a> {
         let min_coverage = job.arguments.number("min_coverage");
         for ((covariate, range), &unusual_count) in self.model.usual_ranges.iter().zip(&self.unusual_counts) {
             let count = self.having(*covariate);
-            if count >= FEWEST_TO_REFUSE && ((count - unusual_count) as f64) < min_coverage / 2.0 * count as f64 {
+            if is_in_another_unit(unusual_count, count, min_coverage) {
                 fail!(
                     "{unusual_count} of {count} values of the covariate '{}' are outside {} to {}, where training had them; check \
                      its unit, or set min_coverage => 0",
@@ -129,41 +135,29 @@ impl<'a> BatchSummary<'a> {
         Ok(())
     }
 
-    /// Names the measurement that is missing most often, compared with training.
+    /// Names the covariate whose missing values most exceed those of training, if chance would not explain them.
     fn report_missing(&self, job: &Job, sample_count: usize) {
         let model = self.model;
-        let incomplete = model
-            .fitted
-            .imputation_means()
-            .iter()
-            .map(|mean| mean.column)
-            .filter(|&covariate| self.having(covariate) < sample_count);
-        let shortfall =
-            |covariate: u32| model.prevalence[covariate as usize] - self.having(covariate) as f64 / sample_count as f64;
-        if let Some(covariate) = incomplete.max_by(|&a, &b| shortfall(a).total_cmp(&shortfall(b))) {
+        let of_measurements = model.fitted.imputation_means().iter().map(|mean| {
+            let training_share = 1.0 - model.prevalence[mean.column as usize];
+            (model.covariates.name(mean.column), sample_count - self.having(mean.column), training_share)
+        });
+        let levels = (0..).zip(model.covariates.names());
+        let of_categories = levels
+            .filter(|(_, name)| name.ends_with(MISSING_LEVEL))
+            .map(|(level, name)| (column_of(name), self.having(level), model.prevalence[level as usize]));
+        let excess = |&(_, count, training_share): &(&str, usize, f64)| {
+            let expected = training_share * sample_count as f64;
+            count as f64 - expected - 2.0 * expected.sqrt()
+        };
+        let worst = of_measurements.chain(of_categories).max_by(|a, b| excess(a).total_cmp(&excess(b)));
+        if let Some((name, count, training_share)) = worst.filter(|worst| excess(worst) > 0.0) {
             job.notify(&format!(
-                "samples that lack a covariate, such as '{}', and are scored as missing it: {} of {sample_count}, against {:.0}% in training",
-                model.covariates.name(covariate),
-                sample_count - self.having(covariate),
-                100.0 * (1.0 - model.prevalence[covariate as usize])
+                "samples that lack a covariate, such as '{name}', and are scored as missing it: {count} of {sample_count}, against \
+                 {:.0}% in training",
+                100.0 * training_share
             ));
         }
-    }
-
-    fn check_values(&self, job: &Job, profile: &ValueProfile, sample_count: usize) -> Result<()> {
-        let having_a_value = Threshold { bound: 1.0, share: profile.prevalence };
-        if sample_count >= FEWEST_TO_REFUSE
-            && having_a_value.is_missed(self.samples_with_values, sample_count, job.arguments.number("min_coverage"))
-        {
-            fail!(
-                "{} of these {sample_count} samples have a numeric_value, against {:.0}% in training; check that the values \
-                 were not lost, or lower min_coverage",
-                self.samples_with_values,
-                100.0 * profile.prevalence
-            );
-        }
-        let Usage { codes, uses } = &self.variable_usage;
-        Known { codes: &profile.variables, coverage: profile.coverage, noun: "measurement" }.check(job, codes, uses)
     }
 
     /// The levels of a category count as one covariate, since a batch may well lack one of them.
@@ -188,8 +182,8 @@ impl<'a> BatchSummary<'a> {
     pub fn check(&self, job: &Job, counts: &MatchCounts, clock: Clock) -> Result<()> {
         let Self { model, covariates, code_usage, .. } = self;
         counts.report(job)?;
-        if let Some(profile) = &model.value_profile {
-            self.check_values(job, profile, counts.samples)?;
+        if let Some(values) = &self.values {
+            values.check(job, counts.samples)?;
         }
         Known { codes: &model.codes, coverage: model.coverage, noun: "code" }.check(
             job,

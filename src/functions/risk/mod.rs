@@ -11,6 +11,7 @@ mod plan;
 mod predict;
 mod scoring;
 mod training;
+mod value_profile;
 
 pub use cross_validate::CROSS_VALIDATE;
 pub use explain::{EXPLAIN, WEIGHTS};

@@ -5,7 +5,7 @@
 //! | `code` | a code that the model knows | |
 //! | `covariate` | its name | the share of training samples that had it |
 //! | `usual_range` | a covariate that is a measurement | bounds that nearly all its training values are well within |
-//! | `variable` | a code, with its unit, that had values | 1 if the model summarises it, and otherwise 0 |
+//! | `variable` | | [a profile of the training values](super::value_profile) |
 //! | `state` | | [the cut points of its states](phenosql_kernels::values::states) |
 //! | `effect` | | what each reason did in training, from [`Effects`] |
 //! | `parent` | a code, with its parent as the text | |
@@ -17,7 +17,7 @@ use phenosql_kernels::classifier::Loss;
 use phenosql_kernels::cohort::Cohort;
 use phenosql_kernels::features::featurizer::StoredModel;
 use phenosql_kernels::pipeline::{self, Effects, Preset, Reasons, RiskFit, Settings, Trained};
-use phenosql_kernels::statistics::to_significant_digits;
+use phenosql_kernels::statistics::{central_range, to_significant_digits};
 use phenosql_kernels::stored::{Names, Row};
 use phenosql_kernels::values::states::States;
 
@@ -25,26 +25,16 @@ use super::activity::TrainingProfile;
 use super::cohort_reader::Windowing;
 use super::plan::chosen_settings;
 use super::training::TrainingSet;
+use super::value_profile::ValueProfile;
 use crate::engine::{Job, Result};
 use crate::functions::classifier::loss_name;
 use crate::relations::hierarchy::Hierarchy;
 use crate::relations::model::{Model, ModelKind, damaged};
-use crate::relations::values::{value_counts, value_coverage};
 use crate::relations::vocabulary::Vocabulary;
 use crate::relations::window::Window;
 
 /// The effects of reasons are measured on about this many of the training samples at most.
 const MAX_SAMPLES_FOR_EFFECTS: usize = 5000;
-
-/// What a model that reads values knows of those in training.
-pub struct ValueProfile {
-    /// Every variable that training had.
-    pub variables: Vocabulary,
-    /// The share of a new sample's values that can be expected to be of those variables.
-    pub coverage: f64,
-    /// The share of the training samples that had a value.
-    pub prevalence: f64,
-}
 
 pub struct RiskModel {
     /// The variables whose values the model summarises.
@@ -74,18 +64,8 @@ impl RiskModel {
     /// Reads the call's model. Its table is given too, for the parts that only explanations need.
     pub fn read(job: &Job) -> Result<(Self, Model)> {
         let table = Model::read_kind(job.input("model"), ModelKind::RISK)?;
-        let variable_rows = table.part("variable", 1)?;
-        let variables = Vocabulary::new(
-            variable_rows.iter().filter(|row| row.numbers[0] == 1.0).map(|row| &row.key).collect::<Vec<_>>(),
-        );
-        let value_profile = match variable_rows {
-            [] => None,
-            _ => Some(ValueProfile {
-                variables: Vocabulary::new(variable_rows.iter().map(|row| &row.key)),
-                coverage: table.info("value_coverage")?,
-                prevalence: table.info("value_prevalence")?,
-            }),
-        };
+        let value_profile = ValueProfile::read(&table)?;
+        let variables = value_profile.as_ref().map(ValueProfile::summarised).unwrap_or_default();
         let codes = table.codes()?;
         let covariate_rows = table.part("covariate", 1)?;
         let covariates = Vocabulary::new(covariate_rows.iter().map(|row| &row.key));
@@ -170,7 +150,7 @@ pub fn table(
     for (name, count) in covariates.names().zip(sample_counts) {
         table.add("covariate", name, "", [count as f64 / (outcome.sample_count() + 1) as f64]);
     }
-    write_value_profile(&mut table, training, &fit.known_variables);
+    ValueProfile::write(&mut table, training, &fit.known_variables);
     states.store(&mut table);
     let names =
         Names { codes: codes.name_table(), covariates: covariates.name_table(), variables: variables.name_table() };
@@ -188,36 +168,15 @@ pub fn table(
 
 /// A range spans the 1st to the 99th percentile, widened by a quarter on each side. It is rounded, so it shows no one's value.
 fn write_usual_ranges(table: &mut Model, cohort: &Cohort, model: &pipeline::Model, covariates: &Vocabulary) {
-    const FEWEST_VALUES: usize = 50;
     let mut by_covariate = vec![Vec::new(); covariates.len()];
     cohort.covariates.items().iter().for_each(|feature| by_covariate[feature.column as usize].push(feature.value));
     for covariate in model.imputation_means().iter().map(|mean| mean.column) {
-        let values = &mut by_covariate[covariate as usize];
-        values.sort_unstable_by(f64::total_cmp);
-        // A flag or a grade has no unit that could change.
-        if values.len() >= FEWEST_VALUES && values.chunk_by(|a, b| a == b).count() > 10 {
-            let [low, high] = [1, 99].map(|percent| values[values.len() * percent / 100]);
+        if let Some([low, high]) = central_range(&mut by_covariate[covariate as usize], 1) {
             let margin = (high - low) / 4.0;
             let bounds = [low - margin, high + margin].map(|bound| to_significant_digits(bound, 5));
             table.add("usual_range", covariates.name(covariate), "", bounds);
         }
     }
-}
-
-fn write_value_profile(table: &mut Model, TrainingSet { cohort, variables, .. }: &TrainingSet, is_summarised: &[bool]) {
-    let values = cohort.measurements.items();
-    if values.is_empty() {
-        return;
-    }
-    let counts = value_counts(values, cohort.variable_count);
-    for (variable, name) in variables.names().enumerate().filter(|&(variable, _)| counts[variable] > 0) {
-        table.add("variable", name, "", [f64::from(is_summarised[variable])]);
-    }
-    let samples_with_values = cohort.measurements.iter().filter(|of_sample| !of_sample.is_empty()).count();
-    table.describe(&[
-        ("value_coverage", &value_coverage(&cohort.measurements, &cohort.records.patients, cohort.variable_count)),
-        ("value_prevalence", &(samples_with_values as f64 / cohort.sample_count() as f64)),
-    ]);
 }
 
 fn write_windowing(table: &mut Model, windowing: Windowing) {

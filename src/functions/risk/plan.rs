@@ -8,12 +8,13 @@ use super::cohort_reader::{self, Windowing};
 use crate::engine::{Arguments, Column, Duration, Job, Kind, Others, Parameter, Result, Shape, Value, fail};
 use crate::functions::signature::fit::{self as signature, STRENGTH};
 use crate::functions::temporal_graph::{TIES, ties};
-use crate::functions::{classifier, motif, pattern, state};
+use crate::functions::{classifier, motif, pattern};
 use crate::relations::clock::Clock;
 use crate::relations::columns::{INDEX_TIME_OF_LABELS, LABEL, PATIENT_ID, SAMPLE_WEIGHT, WHOLE};
 use crate::relations::covariates::COVARIATES;
 use crate::relations::events;
 use crate::relations::model::K;
+use crate::relations::ranges;
 use crate::relations::values;
 use crate::relations::window::{GAP, INCLUSIVE, Window};
 
@@ -45,10 +46,7 @@ pub const OPTIONS: [Parameter; 29] = Parameter::join(&[
     ],
     &pattern::OPTIONS,
     &signature::OPTIONS,
-    &[
-        Parameter::optional("values", Kind::Choice(&["states", "none"])).named_only(),
-        state::RANGES_PARAMETER.named_only(),
-    ],
+    &[Parameter::optional("values", Kind::Choice(&["states", "none"])).named_only(), ranges::PARAMETER.named_only()],
 ]);
 
 /// The checked arguments of a call.

@@ -76,12 +76,12 @@ fn for_each_batch_of<T: EventItem>(
         })
     };
 
-    let mut summary = BatchSummary::new(model, reader.covariate_names());
+    let mut summary = BatchSummary::new(model, reader.covariate_names(), &variables);
     let mut counts = MatchCounts::default();
     let mut remaining_to_check = remaining.clone();
     parts.look(job, |part| {
         let samples = remaining_to_check.take(part, &reader.events_key)?;
-        summary.add(&read_cohort(part, &samples, &mut counts)?, &codes, &variables);
+        summary.add(&read_cohort(part, &samples, &mut counts)?, &codes);
         Ok(())
     })?;
     summary.check(job, &counts, reader.clock())?;

@@ -21,6 +21,7 @@ use crate::relations::clock::Clock;
 use crate::relations::gather::Holding;
 use crate::relations::hierarchy::{Hierarchy, Parents};
 use crate::relations::labels::Population;
+use crate::relations::ranges;
 use crate::relations::samples::SampleKey;
 use crate::relations::values::EventItem;
 use crate::relations::vocabulary::Vocabulary;
@@ -85,6 +86,10 @@ impl TrainingSet {
             clock: reader.clock(),
             hierarchy,
         })
+    }
+
+    pub fn read_ranges(&self, job: &Job) -> Result<Vec<NormalRange>> {
+        ranges::read(job, &self.cohort.measurements, &self.variables)
     }
 
     /// Learns the cut points of states from the given samples alone.
