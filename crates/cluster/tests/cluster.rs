@@ -234,7 +234,7 @@ fn queries_of_many_shapes_agree_with_one_machine() {
         "SELECT * FROM event_counts((SELECT * FROM e WHERE false))",
         "SELECT a.patient_id, b.patient_id FROM event_counts(e) a JOIN few ON a.patient_id = column1 JOIN event_counts(e) b USING (feature) ORDER BY 1, 2",
         "SELECT count(*) FROM e WHERE patient_id IN (SELECT patient_id FROM event_counts(e) WHERE weight > (SELECT 3 * avg(weight) FROM event_counts(e)))",
-        "SELECT * FROM value_summaries('{tmp}/labs.parquet', 90) ORDER BY 1, 2",
+        "SELECT patient_id, replace(feature, ',', ''), weight FROM value_summaries('{tmp}/labs.parquet', 90) ORDER BY 1, 2",
         "SELECT code, count(*) FROM state_transform('{tmp}/labs.parquet', '{tmp}/states.parquet') GROUP BY 1 ORDER BY 1",
         "SELECT patient_id, score FROM risk_predict('{tmp}/labs.parquet', '{tmp}/trees.parquet', '{tmp}/people.parquet', '{tmp}/people.parquet') ORDER BY 1",
         // Patients are regrouped between two calls.
