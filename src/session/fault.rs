@@ -145,6 +145,8 @@ impl From<DataFusionError> for Fault {
             DataFusionError::ArrowError(cause, _) if matches!(**cause, ArrowError::ArithmeticOverflow(_)) => {
                 format!("{cause}; cast one side to a wider type, such as BIGINT or DOUBLE")
             }
+            // Its last check of a plan that its own optimiser has spoiled prints the whole plan.
+            DataFusionError::Plan(message) if message.starts_with("Plan: [") => CANNOT_RUN_QUERY.to_owned(),
             // DataFusion asks for a bug report when an argument has the wrong type, so that request is cut out.
             DataFusionError::Plan(message)
                 if let Some((cause, rest)) = message.split_once("\nThis issue was likely caused") =>

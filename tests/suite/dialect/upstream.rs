@@ -3,7 +3,9 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
+use datafusion::error::DataFusionError;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use phenosql::Fault;
 
 use crate::harness::Db;
 
@@ -188,6 +190,13 @@ fn a_join_of_one_patient_ends_where_datafusion_alone_waits() {
     assert!(ends_within(Db::new(), 120));
     assert!(ends_within(host(phenosql::register), 120));
     assert!(!ends_within(host(phenosql::register_functions), 1));
+}
+
+#[test]
+fn a_spoiled_plan_is_reported_without_its_dump() {
+    let dump = r#"Plan: ["SortPreservingMergeExec: [code@3 ASC]"] does not satisfy order requirements: [code@3 ASC]"#;
+    let message = Fault::from(DataFusionError::Plan(dump.to_owned())).to_string();
+    assert!(message.ends_with("make a table of a part of it first"), "{message}");
 }
 
 #[test]
