@@ -252,7 +252,11 @@ impl ColumnSummary {
 
     /// Whether the values look like counts, their square roots or their logarithms, or like amounts that reach down to zero.
     fn is_made_from_counts(&self, totals: Totals) -> bool {
-        let is_from_one = [1.0, LN_2].iter().any(|one| (self.least - one).abs() < 1e-6);
+        // Hardly anything but the logarithm of one plus a count starts at ln 2, however few samples lack it.
+        if (self.least - LN_2).abs() < 1e-6 {
+            return true;
+        }
+        let is_from_one = (self.least - 1.0).abs() < 1e-6;
         let is_often_absent = self.count < 0.95 * totals.samples;
         let is_widely_spread = self.mean().powi(2) < 4.0 * self.variance();
         let is_like_shares = self.mean() <= 1.0 && self.least < 0.5 * self.mean();
